@@ -1,0 +1,1 @@
+"""The event table, its readers, and lateness under K-slack."""

@@ -1,0 +1,147 @@
+"""Turn whatever holds events or results into an Arrow table."""
+
+import json
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from cepsim.errors import CepsimError
+from cepsim.events.delimited import read_delimited
+
+
+class Source(NamedTuple):
+    table: pa.Table
+    name: str  # for messages
+    untyped: bool = False  # every cell is text that still needs a type
+    unusable: Mapping[str, str] = {}  # columns that Arrow could not hold, and why
+
+
+def open_source(source: Any, header_words: Sequence[str]) -> Source:
+    """`header_words` are column names by which the header of a CSV file is recognised."""
+    if isinstance(source, str | os.PathLike):
+        return _open_path(os.fspath(source), header_words)
+    if isinstance(source, list | tuple):
+        return _from_dicts(source, "events")
+    if type(source).__module__.partition(".")[0] == "pandas" and hasattr(source, "columns"):
+        frame = source.reset_index() if any(source.index.names) else source
+        return _from_columns(((str(name), cells) for name, cells in frame.items()), "events")
+    if hasattr(source, "__arrow_c_stream__"):
+        return Source(pa.table(source), "events")
+    raise CepsimError(
+        f"Cannot read events from a {type(source).__name__}. Give a path, a list of dicts, "
+        "or an Arrow, pandas or Polars table."
+    )
+
+
+def _open_path(name: str, header_words: Sequence[str]) -> Source:
+    path = Path(name).expanduser()
+    try:
+        if name != "-" and path.is_file():
+            return _read_file(path, name, header_words)
+        # The readers seek, so a pipe goes through a file.
+        with tempfile.TemporaryDirectory() as folder:
+            copy = Path(folder, "piped")
+            with copy.open("wb") as out, sys.stdin.buffer if name == "-" else path.open("rb") as pipe:
+                shutil.copyfileobj(pipe, out)
+            return _read_file(copy, "standard input" if name == "-" else name, header_words)
+    except OSError as error:
+        raise CepsimError(f"Cannot read {name}: {error.strerror or error}.") from None
+    except pa.ArrowException as error:
+        raise CepsimError(f"Cannot read {name}: {error}") from None
+
+
+def open_bytes(path: Path) -> pa.NativeFile:
+    with path.open("rb") as file:
+        gzipped = file.read(2) == b"\x1f\x8b"
+    return pa.input_stream(path, compression="gzip" if gzipped else None)
+
+
+def _read_file(path: Path, name: str, header_words: Sequence[str]) -> Source:
+    """The format is told by content, since a pipe has no file name."""
+    with open_bytes(path) as stream:
+        head = stream.read(1 << 16)
+    if head.startswith(b"PAR1"):
+        import pyarrow.parquet
+
+        with open_bytes(path) as stream:
+            seekable = stream if stream.seekable() else pa.BufferReader(stream.read_buffer())
+            return Source(pyarrow.parquet.ParquetFile(seekable).read(), name)
+    if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise CepsimError(f"{name} is a workbook or a zip archive. Save the events as CSV.")
+    text = head.decode("utf-8-sig", errors="replace")
+    if "\0" in text:
+        raise CepsimError(f"{name} is not UTF-8 text. Save it as UTF-8.")
+    if not text.strip():
+        return Source(pa.table({}), name)
+    if text.lstrip().startswith(("{", "[")):
+        return _read_json_lines(path, name)
+    with path.open("rb") as file:
+        gzipped = file.read(len(head)) != head
+    return Source(read_delimited(path, name, text, header_words, gzipped), name, untyped=True)
+
+
+def _read_json_lines(path: Path, name: str) -> Source:
+    import pyarrow.json
+
+    try:
+        with open_bytes(path) as stream:
+            return Source(pyarrow.json.read_json(stream), name)
+    except pa.ArrowException:
+        # Arrow names no line, and rejects a file for one mixed column that no query may read.
+        return _from_dicts(read_json_objects(path, name), name)
+
+
+def read_json_objects(path: Path, name: str) -> list[dict[str, Any]]:
+    with open_bytes(path) as stream:
+        lines = stream.read().splitlines()
+    objects = []
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            try:
+                objects.append(json.loads(line))
+            except ValueError as error:
+                cause = getattr(error, "msg", "not UTF-8")
+                raise CepsimError(
+                    f"{name}, line {number}: {cause}. Each line must hold one JSON object."
+                ) from None
+            if not isinstance(objects[-1], dict):
+                raise CepsimError(f"{name}, line {number}: each line must hold one JSON object.")
+    return objects
+
+
+def _from_dicts(rows: Sequence[Any], name: str) -> Source:
+    for number, row in enumerate(rows, 1):
+        if not isinstance(row, Mapping):
+            raise CepsimError(f"{name}, data row {number}: expected a dict, not {row!r}.")
+    keys = dict.fromkeys(key for row in rows for key in row)
+    return _from_columns(((str(key), [row.get(key) for row in rows]) for key in keys), name)
+
+
+def _from_columns(columns: Iterable[tuple[str, Any]], name: str) -> Source:
+    arrays, names, unusable = [], [], {}
+    for column, cells in columns:
+        try:
+            arrays.append(pa.array(cells, from_pandas=not isinstance(cells, list)))
+        except (pa.ArrowException, OverflowError) as error:
+            arrays.append(pa.nulls(len(cells)))
+            unusable[column] = _why_mixed(list(cells)) or str(error)
+        names.append(column)
+    return Source(pa.table(arrays, names=names), name, unusable=unusable)
+
+
+def _why_mixed(cells: list[Any]) -> str:
+    first: dict[type, str] = {}
+    for row, cell in enumerate(cells, 1):
+        if type(cell) is int and not -(2**63) <= cell < 2**63:
+            return f"data row {row} holds {cell}, which is too large for 64 bits."
+        if cell is not None:
+            first.setdefault(float if type(cell) is int else type(cell), f"{row} holds {cell!r}")
+        if len(first) == 2:
+            return "data row {}, but data row {}. A column has one type.".format(*first.values())
+    return ""

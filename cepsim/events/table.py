@@ -1,0 +1,102 @@
+"""The event table: every column as 64-bit integers, in stream order."""
+
+from bisect import bisect_left
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from cepsim.events.kinds import Floats, Ints, Kind, load_floats
+from cepsim.events.timebase import TimeBase
+
+
+class Column(NamedTuple):
+    slot: int  # its row in `EventTable.cells`
+    kind: Kind
+    least: int  # bounds on the stored cells, nulls aside
+    most: int
+    nullable: bool
+    remark: str = ""  # why it has this kind, where that may surprise
+
+
+class Lists(NamedTuple):
+    """List `i` is `items[offsets[i]:offsets[i + 1]]`."""
+
+    offsets: Ints
+    items: Floats
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class EventTable:
+    """Events sorted by `(ts, id)`. An event's index in that order is its *position*."""
+
+    cells: Ints  # [slot, position]
+    null: int  # marks an empty cell; no real cell has this value
+    columns: dict[str, Column]
+    unusable: dict[str, str]  # the other columns of the source, and why a query cannot read them
+    strings: pa.Array
+    lists: Lists
+    time: TimeBase
+    ticks_slot: int
+    arrival_order: Ints | None  # positions as they arrived; None when that is stream order
+    arrival_ticks: Ints | None  # by position
+
+    def __len__(self) -> int:
+        return self.cells.shape[1]
+
+    def __repr__(self) -> str:
+        return f"<EventTable of {len(self):,} events: {', '.join(self.columns)}>"
+
+    @property
+    def ticks(self) -> Ints:
+        return self.cells[self.ticks_slot]
+
+    @property
+    def ids(self) -> Ints:
+        return self.cells[self.columns["id"].slot]
+
+    def arrivals(self) -> Ints:
+        return np.arange(len(self)) if self.arrival_order is None else self.arrival_order
+
+    def string_rank(self, text: str) -> tuple[int, bool]:
+        """Where `text` sorts among the table's strings, and whether it is one of them."""
+        rank = bisect_left(self.strings, text, key=lambda scalar: scalar.as_py())
+        return rank, rank < len(self.strings) and self.strings[rank].as_py() == text
+
+    def decode(self, cells: Ints, missing: np.ndarray, kind: Kind) -> pa.Array:
+        """Stored cells as values. Date-times and durations stay in ticks."""
+        if kind is Kind.EMPTY:
+            return pa.nulls(len(cells))
+        if kind is Kind.FLOAT:
+            return pa.array(load_floats(cells), mask=missing)
+        if kind is Kind.BOOL:
+            return pa.array(cells == 1, mask=missing)
+        integers = pa.array(cells, mask=missing)
+        if kind is Kind.STRING:
+            return self.strings.take(integers)
+        if kind is Kind.LIST:
+            items = pa.array(self.lists.items, mask=np.isnan(self.lists.items))
+            return pa.LargeListArray.from_arrays(self.lists.offsets, items).take(integers)
+        return integers
+
+    def arrived_rows(self) -> list[tuple[int, dict[str, Any]]]:
+        """Each event's ticks and attributes as plain Python, in arrival order."""
+        cells = self.cells[:, self.arrivals()]
+        values = [
+            self.decode(cells[column.slot], cells[column.slot] == self.null, column.kind)
+            for column in self.columns.values()
+        ]
+        rows = pa.table(values, names=list(self.columns)).to_pylist()
+        return list(zip(cells[self.ticks_slot].tolist(), rows, strict=True))
+
+    def without(self, positions: Ints) -> "EventTable":
+        kept = np.ones(len(self), bool)
+        kept[positions] = False
+        arrivals = self.arrivals()
+        return replace(
+            self,
+            cells=np.compress(kept, self.cells, axis=1),
+            arrival_order=(np.cumsum(kept) - 1)[arrivals[kept[arrivals]]],
+            arrival_ticks=None if self.arrival_ticks is None else self.arrival_ticks[kept],
+        )

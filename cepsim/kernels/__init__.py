@@ -1,0 +1,1 @@
+"""Compiled parts that the reference and the engines share."""

@@ -1,0 +1,134 @@
+"""Arithmetic on stored cells, with SQL's nulls and exact 64-bit integers."""
+
+import math
+
+import numpy as np
+
+from cepsim.events.kinds import INT_MAX, INT_MIN
+from cepsim.kernels.jit import inlined, part
+from cepsim.kernels.state import Rows
+from cepsim.query.plan import ADD, AVG, COUNT, DIVIDE, MAX, MIN, MULTIPLY, SUBTRACT, SUM
+
+# The state of a value. A SKIPPED condition does not apply yet, and so holds.
+UNKNOWN, KNOWN, OVERFLOW, SKIPPED = range(4)
+
+Value = tuple[int, int]  # cell, state
+Total = tuple[int, int, int]  # count, high, low
+
+_LOW_HALF = 2**32 - 1
+
+
+@inlined
+def to_float(cell: int) -> float:
+    return np.int64(-cell | INT_MIN if cell < 0 else cell).view(np.float64)  # type: ignore[return-value]
+
+
+@inlined
+def from_float(number: float) -> int:
+    bits = np.int64(np.float64(number).view(np.int64))
+    return -(bits & INT_MAX) if bits < 0 else bits  # type: ignore[return-value]
+
+
+@inlined
+def float_value(number: float) -> Value:
+    return from_float(number), UNKNOWN if math.isnan(number) else KNOWN
+
+
+@inlined
+def accepted(accepts: int, left: int, right: int) -> int:
+    return accepts >> (int(left >= right) + int(left > right)) & 1
+
+
+@inlined
+def sign_of_difference(integer: int, number: float) -> int:
+    """Exact, although not every integer is a float."""
+    if float(integer) != number:
+        return 1 if float(integer) > number else -1
+    if number >= 2.0**63:
+        return -1
+    return int(integer > int(number)) - int(integer < int(number))
+
+
+@inlined
+def int_arithmetic(mode: int, a: int, b: int) -> Value:
+    if mode == ADD:
+        fits = a <= INT_MAX - b if b > 0 else a >= INT_MIN - b
+        return (a + b, KNOWN) if fits else (0, OVERFLOW)
+    if mode == SUBTRACT:
+        fits = a >= INT_MIN + b if b > 0 else a <= INT_MAX + b
+        return (a - b, KNOWN) if fits else (0, OVERFLOW)
+    if mode == MULTIPLY:
+        # Near the limit, a product that wrapped around has the wrong sign.
+        estimate = float(a) * float(b)
+        wrapped = int(np.int64(np.uint64(a) * np.uint64(b)))
+        fits = abs(estimate) < 1e19 and (wrapped < 0) == (estimate < 0)
+        return (wrapped, KNOWN) if fits else (0, OVERFLOW)
+    if b == 0:
+        return 0, UNKNOWN
+    return (0 if b == -1 else a % b), KNOWN
+
+
+@inlined
+def float_arithmetic(mode: int, a: float, b: float) -> Value:
+    if mode == ADD:
+        return float_value(a + b)
+    if mode == SUBTRACT:
+        return float_value(a - b)
+    if mode == MULTIPLY:
+        return float_value(a * b)
+    if b == 0:
+        return 0, UNKNOWN
+    return float_value(a / b if mode == DIVIDE else a % b)
+
+
+@inlined
+def fold(function: int, is_float: int, total: Total, cell: int) -> Total:
+    """Take one more value into an aggregate. An integer sum is kept exact, in two halves."""
+    count, high, low = total
+    if function == MIN:
+        low = cell if count == 0 else min(low, cell)
+    elif function == MAX:
+        low = cell if count == 0 else max(low, cell)
+    elif is_float:
+        low = from_float(to_float(low) + to_float(cell))
+    else:
+        low += cell & _LOW_HALF
+        high, low = high + (cell >> 32) + (low >> 32), low & _LOW_HALF
+    return count + 1, high, low
+
+
+@inlined
+def finish(function: int, is_float: int, total: Total) -> Value:
+    count, high, low = total
+    if function == COUNT:
+        return count, KNOWN
+    if count == 0:
+        return 0, UNKNOWN
+    if function == AVG:
+        return float_value((to_float(low) if is_float else high * 2.0**32 + low) / count)
+    if function != SUM:
+        return low, KNOWN
+    if is_float:
+        return float_value(to_float(low))
+    return (high << 32 | low, KNOWN) if -(2**31) <= high < 2**31 else (0, OVERFLOW)
+
+
+@part
+def correlation(rows: Rows, one: int, other: int) -> Value:
+    offsets, items = rows.list_offsets, rows.list_items
+    a, b = items[offsets[one] : offsets[one + 1]], items[offsets[other] : offsets[other + 1]]
+    if len(a) != len(b):
+        return 0, UNKNOWN
+    sum_a = sum_b = 0.0
+    a_varies = b_varies = False
+    for i in range(len(a)):
+        sum_a, sum_b = sum_a + a[i], sum_b + b[i]
+        a_varies, b_varies = a_varies | (a[i] != a[0]), b_varies | (b[i] != b[0])
+    if not (a_varies and b_varies):
+        return 0, UNKNOWN
+    mean_a, mean_b = sum_a / len(a), sum_b / len(b)
+    ab = aa = bb = 0.0
+    for i in range(len(a)):
+        x, y = a[i] - mean_a, b[i] - mean_b
+        ab, aa, bb = ab + x * y, aa + x * x, bb + y * y
+    return float_arithmetic(DIVIDE, ab, math.sqrt(aa * bb))

@@ -1,0 +1,96 @@
+"""Which rows qualify for a step, given the partial match in hand."""
+
+import numpy as np
+
+from cepsim.kernels.bits import ALL, ONE, Bits, lowest_bit
+from cepsim.kernels.evaluate import evaluate, load
+from cepsim.kernels.jit import inlined, part
+from cepsim.kernels.numbers import KNOWN, SKIPPED, UNKNOWN, Value, accepted
+from cepsim.kernels.state import CONDITIONS, VISITS, Partial, Rows
+from cepsim.query.plan import GENERAL, RELATIVE, Program
+
+
+@inlined
+def _pivot(program: Program, rows: Rows, partial: Partial, test: np.record, row: int) -> Value:
+    """What a test compares the tried event with; for a general test, its outcome."""
+    if test.form != RELATIVE:
+        return evaluate(program.code, np.int64(test.entry), rows, partial, row)
+    other = partial.bound[np.uint32(test.variable)]
+    if other < 0:
+        return 0, SKIPPED
+    cell, state = load(rows, other, test.other_column)
+    return (cell + test.offset, KNOWN) if state == KNOWN else (0, UNKNOWN)
+
+
+@inlined
+def _compares(rows: Rows, row: int, column: int, accepts: int, pivot: int) -> bool:
+    cell = rows.cells[np.uint64(row), np.uint32(column)]
+    return (accepted(accepts, cell, pivot) != 0) & (cell != rows.null)
+
+
+@inlined
+def passes(program: Program, rows: Rows, partial: Partial, first: int, stop: int, row: int) -> bool:
+    """Whether a row passes the tests from `first` up to `stop`."""
+    for index in range(first, stop):
+        test = program.tests[np.uint32(index)]
+        pivot, state = _pivot(program, rows, partial, test, row)
+        if state == SKIPPED:
+            continue
+        partial.counts[CONDITIONS] += 1
+        if state != KNOWN:
+            return False
+        if test.form == GENERAL:
+            if pivot == 0:
+                return False
+        elif not _compares(rows, row, test.column, test.accepts, pivot):
+            return False
+    return True
+
+
+@inlined
+def first_qualifying(
+    program: Program, rows: Rows, visible: Bits, partial: Partial, step: np.record, start: int,
+    stop: int,
+) -> int:  # fmt: skip
+    """The first visible row from `start` on that qualifies for a step, or else `stop`."""
+    lane, index = np.uint32(step.lane), start >> 6
+    word = rows.lanes[lane, np.uint64(index)] & visible[np.uint64(index)]
+    word &= ALL << np.uint64(start & 63)
+    # The first comparison's other side is the same for every row, so it is worked out once.
+    tests_from, column, accepts, pivot, hoisted = np.int64(step.tests_from), 0, 0, 0, False
+    if tests_from < step.tests_to and program.tests[np.uint64(tests_from)].form != GENERAL:
+        lead = program.tests[np.uint64(tests_from)]
+        pivot, state = _pivot(program, rows, partial, lead, start)
+        if state == UNKNOWN:
+            return stop
+        tests_from, column, accepts, hoisted = tests_from + 1, lead.column, lead.accepts, state == KNOWN
+    visits, row = 0, stop
+    while True:
+        if word == 0:
+            index += 1
+            if index << 6 >= stop:
+                row = stop
+                break
+            word = rows.lanes[lane, np.uint64(index)] & visible[np.uint64(index)]
+            continue
+        row = (index << 6) + lowest_bit(word)
+        if row >= stop:
+            row = stop
+            break
+        word &= word - ONE
+        visits += 1
+        if hoisted and not _compares(rows, row, column, accepts, pivot):
+            continue
+        if passes(program, rows, partial, tests_from, step.tests_to, row):
+            break
+    partial.counts[VISITS] += visits
+    partial.counts[CONDITIONS] += visits * hoisted
+    return row
+
+
+@part
+def first_qualifying_of(
+    program: Program, rows: Rows, visible: Bits, partial: Partial, step: int, start: int, stop: int
+) -> int:
+    """The same as a call, for places that are not worth their own copy of the loop."""
+    return first_qualifying(program, rows, visible, partial, program.steps[step], start, stop)

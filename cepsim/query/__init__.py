@@ -1,0 +1,1 @@
+"""The query language: text, syntax tree, outline, and the plan that kernels run."""

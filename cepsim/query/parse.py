@@ -1,0 +1,96 @@
+"""Query text to syntax trees, with errors that say what was expected."""
+
+import difflib
+from dataclasses import replace
+from functools import cache
+from importlib.resources import files
+
+from lark import Lark, Tree, UnexpectedCharacters, UnexpectedToken
+
+from cepsim.errors import CepsimError
+from cepsim.query.build import TreeBuilder
+from cepsim.query.limits import MAX_CHARACTERS, MAX_NESTING
+from cepsim.query.source import Span, Text
+from cepsim.query.syntax import Query
+
+_TERMINAL_WORDS = {
+    "NAME": "a name",
+    "QUOTED": "a name",
+    "NUMBER": "a number",
+    "STRING": "a 'string'",
+    "PARAMETER": "a $parameter",
+    "$END": "the end of the query",
+}
+_CHARACTER_HINTS = {
+    "'": "This string has no closing quote on its line.",
+    '"': "This name has no closing quote on its line.",
+    "&": "Write AND.",
+    "#": "A comment starts with --.",
+    **dict.fromkeys("\u2018\u2019\u201c\u201d", "Use straight quotes."),
+}
+
+
+@cache
+def _parser() -> Lark:
+    grammar = files(__package__).joinpath("grammar.lark").read_text(encoding="utf-8")
+    return Lark(grammar, parser="lalr", propagate_positions=True)
+
+
+def parse(content: str, name: str = "query") -> list[Query]:
+    """Every query and rule in a text. `name` is what messages call the text."""
+    if len(content) > MAX_CHARACTERS:
+        raise CepsimError(f"{name} has {len(content):,} characters; the limit is {MAX_CHARACTERS:,}.")
+    text = Text(content.removeprefix("\ufeff"), name)
+    try:
+        tree = _parser().parse(text.content)
+    except UnexpectedCharacters as error:
+        hint = _CHARACTER_HINTS.get(error.char, "")
+        at = Span(text, error.pos_in_stream or 0, 0)
+        raise at.error(f"Unexpected character {error.char!r}. {hint}".strip()) from None
+    except UnexpectedToken as error:
+        raise _unexpected(error, text) from None
+    _check_nesting(tree, text)
+    queries = TreeBuilder(text).build(tree)
+    if not queries:
+        raise CepsimError(f"{name} holds no query. A query starts with PATTERN, a rule with define.")
+    named: dict[str, Query] = {}
+    for number, query in enumerate(queries, 1):
+        title = query.name or f"q{number}"
+        if title in named:
+            raise query.at.error(f"There is already a query called '{title}'. Rename one.")
+        named[title] = replace(query, name=title)
+    return list(named.values())
+
+
+def _check_nesting(tree: Tree, text: Text) -> None:
+    level = [tree]
+    for _ in range(MAX_NESTING):
+        level = [child for node in level for child in node.children if isinstance(child, Tree)]
+    if level:
+        at = Span(text, getattr(level[0].meta, "start_pos", 0), 0)
+        raise at.error(f"The query is nested more than {MAX_NESTING} levels deep here.")
+
+
+def _unexpected(error: UnexpectedToken, text: Text) -> CepsimError:
+    token = error.token
+    words = sorted({_describe(terminal) for terminal in error.accepts or error.expected})
+    options = f"{', '.join(words[:-1])} or {words[-1]}" if len(words) > 1 else words[0]
+    if token.type == "$END":
+        at = Span(text, token.end_pos or 0, 0)
+        return at.error(f"The query ends too soon. Expected {options}.")
+    at = Span(text, token.start_pos or 0, token.end_pos or 0)
+    keywords = [word for word in words if word.isupper()]
+    if near := difflib.get_close_matches(token.upper(), keywords, n=1):
+        hint = f"Did you mean {near[0]}?"
+    elif token.upper() in ("PATTERN", "QUERY", "DEFINE") and "';'" in words:
+        hint = "Put ';' between queries."
+    else:
+        hint = f"Expected {options}."
+    return at.error(f"Unexpected '{token}'. {hint}")
+
+
+def _describe(terminal: str) -> str:
+    if terminal in _TERMINAL_WORDS:
+        return _TERMINAL_WORDS[terminal]
+    spelling = _parser().get_terminal(terminal).pattern.value
+    return spelling.upper() if spelling.isalpha() else f"'{spelling}'"

@@ -1,0 +1,115 @@
+"""Turn roles into steps: a lane of column filters, and tests for what the filters cannot decide."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from cepsim.events.kinds import INT_MAX, INT_MIN
+from cepsim.query import plan as p
+from cepsim.query import syntax as s
+from cepsim.query.code import Coder, Scope
+from cepsim.query.comparisons import (
+    Range,
+    as_comparison,
+    as_range,
+    as_relation,
+    is_hoistable,
+    reads_only,
+)
+from cepsim.query.keys import equated
+from cepsim.query.outline import Role
+from cepsim.query.source import Span, Text
+
+_EVERYTHING = Range(p.ADD_RANGE, 0, INT_MIN, INT_MAX)
+
+
+class StepTable:
+    def __init__(self, coder: Coder, keys: list[s.Name], column_filters: bool) -> None:
+        self.coder = coder
+        self.keys = keys  # implied ones, whose equalities grouping settles
+        self.column_filters = column_filters
+        self.steps: list[dict[str, int]] = []
+        self.tests: list[tuple[int, ...]] = []
+        self.lanes: dict[tuple[tuple[Range, ...], tuple[int, ...]], int] = {}
+        self._residuals: dict[int, int] = {}
+
+    def add(
+        self, role: Role, unsure: Collection[str] = (), ranges: Sequence[Range] = (), **fields: int
+    ) -> int:
+        name = role.variable
+        parts = [part for part in role.parts if not self._settled_key(part, name)]
+        if self.column_filters:
+            lane = self.lane(role, ranges)
+            parts = [part for part in parts if not reads_only(part, name)]
+        else:
+            lane = self.lane(Role(name, None, [part for part in role.parts if part not in parts]))
+            parts = [*self._type_test(role), *parts]
+        variable = self.coder.variables.get(name, -1)
+        return self.add_checks(parts, Scope(name, unsure), variable=variable, lane=lane, **fields)
+
+    def add_checks(self, parts: list[s.Expression], scope: Scope, **fields: int) -> int:
+        tests = sorted((self._test(part, scope) for part in parts), key=lambda test: test[0])
+        span = {"tests_from": len(self.tests), "tests_to": len(self.tests) + len(tests)}
+        self.tests += tests
+        self.steps.append(fields | span)
+        return len(self.steps) - 1
+
+    def lane(self, role: Role, implied: Sequence[Range] = ()) -> int:
+        """The lane of the events that pass a role's type and its one-event conditions."""
+        types, events = self.coder.types, self.coder.types.events
+        ranges, residuals, compared = list(implied), [], set()
+        for part in role.parts:
+            if key := self._settled_key(part, role.variable):
+                compared.add(types.column(key).slot)
+            elif kept := as_range(part, role.variable, self.coder):
+                ranges.append(kept)
+            elif reads_only(part, role.variable):
+                if id(part) not in self._residuals:
+                    self._residuals[id(part)] = self.coder.compile(part, Scope(role.variable))
+                residuals.append(self._residuals[id(part)])
+        nullable = {column.slot for column in events.columns.values() if column.nullable}
+        for slot in nullable & (compared | {kept.slot for kept in ranges}):
+            ranges.append(Range(p.REMOVE_RANGE, slot, events.null, events.null))
+        filters = tuple(sorted({*self._type_ranges(role), *ranges}))
+        return self.lanes.setdefault((filters, tuple(residuals)), len(self.lanes))
+
+    def every_row(self) -> int:
+        return self.lane(Role("", None))
+
+    def step_array(self) -> np.ndarray:
+        names = p.STEP.names or ()
+        return np.array([tuple(step.get(name, 0) for name in names) for step in self.steps], p.STEP)
+
+    def _settled_key(self, part: s.Expression, variable: str) -> s.Name | None:
+        """Within a group, an equality on its key only asks that the key is not null."""
+        equality = equated(part)
+        if equality and equality[0] in self.keys and variable in equality[1]:
+            return equality[0]
+        return None
+
+    def _type_ranges(self, role: Role) -> list[Range]:
+        if role.types is None:
+            return [_EVERYTHING]
+        events = self.coder.types.events
+        slot = events.columns["type"].slot
+        ranks = (events.string_rank(name) for name in role.types)
+        return [Range(p.ADD_RANGE, slot, rank, rank) for rank, present in ranks if present]
+
+    def _type_test(self, role: Role) -> list[s.Expression]:
+        if role.types is None:
+            return []
+        at = Span(Text(""), 0, 0)
+        own = s.Attribute(at, role.variable, s.Name(at, "type"))
+        return [s.Operation(at, "in", (own, *(s.Literal(at, name) for name in role.types)))]
+
+    def _test(self, part: s.Expression, scope: Scope) -> tuple[int, ...]:
+        coder, name = self.coder, scope.tried or ""
+        comparison = None if coder.quantified(part, scope) else as_comparison(part, name)
+        if comparison is None or not is_hoistable(comparison, coder.types):
+            return p.GENERAL, 0, 0, 0, 0, coder.compile(part, scope), 0
+        column = coder.column(comparison.own.name)
+        if relation := as_relation(part, name, coder.types):
+            other = coder.variables[relation.other.variable], coder.column(relation.other.name)
+            return p.RELATIVE, column, relation.accepts, *other, 0, relation.offset
+        entry = coder.compile(comparison.other, scope)
+        return p.COMPUTED, column, comparison.accepts, 0, 0, entry, 0

@@ -1,0 +1,1 @@
+"""Ground truth: the plain-Python `spec`, and the compiled sequential engine."""
