@@ -1,7 +1,8 @@
 """The compiled sequential engine.
 
 It takes the stream in slices that fit the cache. A slice owns the windows that open in it, and
-also reads the events that those reach. Slices run on threads, unless consumption chains them.
+also reads the events that those reach. Slices run on threads, unless consumption chains them or
+windows are too long to slice; then bands of keys do.
 """
 
 import os
@@ -13,30 +14,47 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from cepsim.events.kinds import INT_MAX, INT_MIN, Ints
+from cepsim.events.kinds import Ints
 from cepsim.events.table import EventTable
 from cepsim.kernels.bits import all_rows
-from cepsim.kernels.cut import cut_windows
-from cepsim.kernels.gather import Grouping, gather
-from cepsim.kernels.matches import Matches, collect, joined
-from cepsim.kernels.state import DONE, VARIABLE_BITS, VARIABLE_MASK, Allowance, Rows, Workspace
-from cepsim.query import plan as p
+from cepsim.kernels.cut import Owned, cut_windows
+from cepsim.kernels.gather import gather
+from cepsim.kernels.matches import Matches, collect, joined, stable_order
+from cepsim.kernels.state import (
+    DONE,
+    VARIABLE_BITS,
+    VARIABLE_MASK,
+    WINDOW,
+    Allowance,
+    Rows,
+    Workspace,
+)
 from cepsim.query.compile import Shortcuts
-from cepsim.reference.loop import match_patterns, match_rules
+from cepsim.query.plan import LOOKING_BACK, Plan
+from cepsim.reference.loop import hide, match_patterns, match_rules
+from cepsim.reference.slices import bands, reach, slices
 
 SHORTCUTS = Shortcuts(implied_ranges=True)
-SLICE_EVENTS = 1 << 16
-_OVERLAPS_PER_SLICE = 8
+SLICE_EVENTS = 1 << 17
+_MOST_BANDS = 16  # each band filters the whole table
 _NOTHING = np.empty(0, np.int64)
 
 T = TypeVar("T")
-Owned = tuple[int, int]
+U = TypeVar("U")
 
 
-class _Slice(NamedTuple):
+class _Prepared(NamedTuple):
+    owned: Owned
     rows: Rows
-    grouping: Grouping
     windows: np.ndarray
+
+
+class Piece(NamedTuple):
+    """The matches of some windows, in order."""
+
+    matches: Matches
+    opens: Ints  # where each match's window opens
+    consumed: Ints  # the consumed positions that later windows can reach
 
 
 def available_threads() -> int:
@@ -44,110 +62,108 @@ def available_threads() -> int:
     return len(affinity(0)) if affinity else os.cpu_count() or 1
 
 
-def reach(plan: p.Plan, events: EventTable, owned: Owned) -> Owned:
-    """The positions that must be read to match the windows that open at `owned`."""
-    (start, stop), span, kind = owned, plan.windowing.span, plan.windowing.kind
-    if plan.layout.clock == p.PER_KEY or start == stop:
-        return 0, len(events)
-    if plan.layout.clock == p.POSITIONS:
-        return start, min(stop + span, len(events))
-    ticks = events.ticks
-    if kind in (p.LOOKING_BACK, p.HOPPING):
-        start = int(ticks.searchsorted(max(int(ticks[start]) - span, INT_MIN)))
-    if kind != p.LOOKING_BACK:
-        stop = int(ticks.searchsorted(min(int(ticks[stop - 1]) + span, INT_MAX), "right"))
-    return start, stop
-
-
 class Reference:
-    def __init__(self, plan: p.Plan, events: EventTable, allowance: Allowance) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        events: EventTable,
+        allowance: Allowance,
+        progress: Callable[[float], None] = lambda events: None,
+        slice_events: int = SLICE_EVENTS,
+    ) -> None:
         self.plan, self.events, self.allowance = plan, events, allowance
+        self.progress, self.slice_events = progress, slice_events
         self._local = threading.local()
 
-    def run(
-        self, threads: int, progress: Callable[[int], None], slice_events: int = SLICE_EVENTS
-    ) -> Matches:
-        """`progress` is told each further number of events done."""
-        slices, parts = list(self._slices(threads, slice_events)), []
-        if self.plan.consumes:
-            consumed = _NOTHING
-            for owned, prepared in zip(slices, _ahead(self._prepare, slices, threads), strict=True):
-                matches, consumed = self._match(prepared, consumed)
-                parts.append(matches)
-                progress(owned[1] - owned[0])
-        else:
-            for owned, (matches, _) in zip(slices, _ahead(self.own, slices, threads), strict=True):
-                parts.append(matches)
-                progress(owned[1] - owned[0])
-        return joined(parts, self.plan)
+    def run(self, threads: int) -> Matches:
+        plan, total = self.plan, len(self.events)
+        cut = list(slices(plan, self.events, self.slice_events, total))
+        unsliceable = len(cut) < 2 * threads or plan.consumes
+        if len(plan.layout.keys) and unsliceable and threads > 1 and total > 2 * self.slice_events:
+            return self._by_bands(cut, threads)
+        if len(cut) < threads:
+            cut = list(slices(plan, self.events, self.slice_events, total // (2 * threads)))
+        return joined([piece.matches for piece in self._pieces(plan, cut, threads)], plan)
 
-    def own(self, owned: Owned, consumed: Ints = _NOTHING) -> tuple[Matches, Ints]:
-        """Match the windows that open at positions `owned[0]` up to `owned[1]`.
+    def own(self, owned: Owned, consumed: Ints = _NOTHING) -> Piece:
+        """Match the windows that open at positions `owned[0]` up to `owned[1]`, given the
+        positions that earlier windows consumed."""
+        return self._match(self._prepare(self.plan, owned), consumed)
 
-        Takes the positions that earlier windows consumed, and returns those that later ones need.
-        """
-        return self._match(self._prepare(owned), consumed)
+    def _by_bands(self, cut: list[Owned], threads: int) -> Matches:
+        plans = bands(self.plan, self.events, min(threads, _MOST_BANDS))
 
-    def _slices(self, threads: int, least: int) -> Iterator[Owned]:
-        start, total = 0, len(self.events)
-        while start < total:
-            stop = min(start + least, total)
-            low, high = reach(self.plan, self.events, (start, stop))
-            overlap = max(high - low - (stop - start), self._overlap_near(stop))
-            wanted = max(min(_OVERLAPS_PER_SLICE * overlap, -(-total // threads)), overlap)
-            stop = min(start + max(least, wanted), total)
-            stop = total if total - stop < overlap else stop
-            yield start, stop
-            start = stop
+        def band(plan: Plan) -> list[Piece]:
+            return list(self._pieces(plan, cut, 1, share=1 / len(plans)))
 
-    def _overlap_near(self, position: int) -> int:
-        """A rule reaches back, so the stream's start says nothing of its overlap."""
-        last = len(self.events) - 1
-        probe = min(position + 16 * SLICE_EVENTS, last)
-        low, high = reach(self.plan, self.events, (probe, probe + 1))
-        return high - low - 1
+        pieces = [piece for done in _ahead(band, plans, threads) for piece in done]
+        order = stable_order(np.concatenate([piece.opens for piece in pieces]))
+        return joined([piece.matches for piece in pieces], self.plan).take(order)
 
-    def _prepare(self, owned: Owned) -> _Slice:
+    def _pieces(self, plan: Plan, cut: list[Owned], threads: int, share: float = 1) -> Iterator[Piece]:
+        def prepare(owned: Owned) -> _Prepared:
+            return self._prepare(plan, owned)
+
+        def match(prepared: _Prepared, consumed: Ints = _NOTHING) -> Piece:
+            piece = self._match(prepared, consumed)
+            self.progress(share * (prepared.owned[1] - prepared.owned[0]))
+            return piece
+
+        if not plan.consumes:
+            yield from _ahead(lambda owned: match(prepare(owned)), cut, threads)
+            return
+        consumed = _NOTHING
+        for prepared in _ahead(prepare, cut, threads):
+            yield (piece := match(prepared, consumed))
+            consumed = piece.consumed
+
+    def _prepare(self, plan: Plan, owned: Owned) -> _Prepared:
         self.allowance.check()
-        rows, grouping = gather(self.plan, self.events, *reach(self.plan, self.events, owned))
-        windows = cut_windows(self.plan, self.events, rows, grouping, owned, self.allowance)
-        return _Slice(rows, grouping, windows)
+        rows, starts = gather(plan, self.events, *reach(plan, self.events, owned))
+        return _Prepared(owned, rows, cut_windows(plan, rows, starts, owned, self.allowance))
 
-    def _match(self, prepared: _Slice, consumed: Ints) -> tuple[Matches, Ints]:
-        (rows, grouping, windows), plan = prepared, self.plan
-        if not hasattr(self._local, "workspace"):
-            self._local.workspace = Workspace(plan, self.allowance)
-        workspace = self._local.workspace
+    def _match(self, prepared: _Prepared, consumed: Ints) -> Piece:
+        (owned, rows, windows), plan = prepared, self.plan
         unconsumed = all_rows(len(rows.cells))
         if len(consumed):
-            consumed = consumed[consumed >= grouping.start]
-            taken = grouping.row_at[consumed[consumed < grouping.start + len(grouping.row_at)] - grouping.start]
-            np.bitwise_and.at(unconsumed, taken >> 6, ~(np.uint64(1) << (taken & 63).astype(np.uint64)))
-        loop = match_rules if plan.windowing.kind == p.LOOKING_BACK else match_patterns
-        while True:
-            status, done = loop(plan.program, rows, unconsumed, windows, workspace.scratch, workspace.found)
-            if status == DONE:
-                break
-            workspace.recover(status)
-            windows = windows[done:]
-        matches = collect(workspace)
+            consumed = consumed[consumed >= reach(plan, self.events, owned)[0]]
+        if len(consumed):
+            hide(rows, consumed, unconsumed)
+        matches = self._loop(rows, windows, unconsumed)
+        opened = windows.take(matches.heads[:, WINDOW])
+        matches.heads[:, WINDOW], opens = opened["name"], opened["opens"]
         if plan.consumes:
             taking = plan.program.consumes[matches.bindings & VARIABLE_MASK]
             consumed = np.concatenate([consumed, matches.bindings[taking] >> VARIABLE_BITS])
-        return matches, consumed
+        if len(plan.layout.keys) == 0:
+            return Piece(matches.copy(), opens, consumed)
+        order = stable_order(opens)
+        return Piece(matches.take(order), opens[order], consumed)
+
+    def _loop(self, rows: Rows, windows: np.ndarray, unconsumed: np.ndarray) -> Matches:
+        if not hasattr(self._local, "workspace"):
+            self._local.workspace = Workspace(self.plan, self.allowance, len(windows) // 2 + 16)
+        workspace, program, done = self._local.workspace, self.plan.program, 0
+        loop = match_rules if program.window_kind == LOOKING_BACK else match_patterns
+        while True:
+            scratch, found = workspace.scratch, workspace.found
+            status, done = loop(program, rows, unconsumed, windows, done, scratch, found)
+            if status == DONE:
+                return collect(workspace)
+            workspace.recover(status)
 
 
-def _ahead(work: Callable[[Owned], T], slices: Sequence[Owned], threads: int) -> Iterator[T]:
-    """`map`, with a few slices under way on threads."""
-    if threads == 1 or len(slices) < 2:
-        yield from map(work, slices)
+def _ahead(work: Callable[[T], U], items: Sequence[T], threads: int) -> Iterator[U]:
+    """`map`, with a few items under way on threads."""
+    if threads == 1 or len(items) < 2:
+        yield from map(work, items)
         return
-    pool = ThreadPoolExecutor(threads)
+    pool, lead = ThreadPoolExecutor(threads), 4 * threads
     try:
-        running = deque(pool.submit(work, owned) for owned in slices[: 2 * threads])
-        for owned in slices[2 * threads :]:
+        running = deque(pool.submit(work, item) for item in items[:lead])
+        for item in items[lead:]:
             yield running.popleft().result()
-            running.append(pool.submit(work, owned))
+            running.append(pool.submit(work, item))
         while running:
             yield running.popleft().result()
     finally:

@@ -1,57 +1,71 @@
-"""The sequential loop: each window whole, one after another."""
+"""The sequential loop: each window whole, one after another. Matches name theirs by its index."""
 
 import numpy as np
 
-from cepsim.kernels.bits import Bits
+from cepsim.events.kinds import Ints
+from cepsim.kernels.bits import Bits, add, has, remove
 from cepsim.kernels.jit import kernel, part
 from cepsim.kernels.rule import History, detect
 from cepsim.kernels.settle import settle
-from cepsim.kernels.state import CANDIDATES, DONE, Found, Rows, Scratch
+from cepsim.kernels.state import CANDIDATES, DONE, HALTED, Found, Rows, Scratch
 from cepsim.kernels.window import Stretch, advance
-from cepsim.query.plan import Program
+from cepsim.query.plan import POSITION, Program
 
 
 @part
 def _patterns(
-    program: Program, rows: Rows, visible: Bits, windows: np.ndarray, scratch: Scratch, found: Found
+    program: Program, rows: Rows, visible: Bits, windows: np.ndarray, done: int, scratch: Scratch, found: Found
 ) -> tuple[int, int]:
-    for index in range(len(windows)):
+    for index in range(done, len(windows)):
         first, stop = np.int64(windows[index].first), np.int64(windows[index].stop)
         whole = Stretch(first, first, stop, True)
         status = advance(program, rows, visible, whole, scratch.parked[:0], scratch)
         if status == DONE and scratch.partial.counts[CANDIDATES]:
-            status = settle(program, rows, visible, windows[index].name, scratch, found)
-        if status != DONE:
-            return status, index
+            status = settle(program, rows, visible, index, scratch, found)
+        if status != DONE or scratch.halt[0]:
+            return status or HALTED, index
     return DONE, len(windows)
 
 
 @part
 def _rules(
-    program: Program, rows: Rows, masks: tuple[Bits, Bits], windows: np.ndarray, scratch: Scratch,
+    program: Program, rows: Rows, masks: tuple[Bits, Bits], windows: np.ndarray, done: int, scratch: Scratch,
     found: Found,
 ) -> tuple[int, int]:  # fmt: skip
-    for index in range(len(windows)):
+    for index in range(done, len(windows)):
         window = windows[index]
         history = History(np.int64(window.first), np.int64(window.stop) - 1, masks[0], masks[1])
-        status = detect(program, rows, history, window.name, scratch, found)
-        if status != DONE:
-            return status, index
+        status = detect(program, rows, history, index, scratch, found)
+        if status != DONE or scratch.halt[0]:
+            return status or HALTED, index
     return DONE, len(windows)
 
 
 @kernel
 def match_patterns(
-    program: Program, rows: Rows, visible: Bits, windows: np.ndarray, scratch: Scratch, found: Found
+    program: Program, rows: Rows, visible: Bits, windows: np.ndarray, done: int, scratch: Scratch, found: Found
 ) -> tuple[int, int]:
     """Returns a status, and how many windows are finished."""
-    return _patterns(program, rows, visible, windows, scratch, found)
+    return _patterns(program, rows, visible, windows, done, scratch, found)
 
 
 @kernel
 def match_rules(
-    program: Program, rows: Rows, unconsumed: Bits, windows: np.ndarray, scratch: Scratch, found: Found
+    program: Program, rows: Rows, unconsumed: Bits, windows: np.ndarray, done: int, scratch: Scratch, found: Found
 ) -> tuple[int, int]:
     present = np.empty_like(unconsumed)
     present[:] = ~np.uint64(0)
-    return _rules(program, rows, (present, unconsumed), windows, scratch, found)
+    return _rules(program, rows, (present, unconsumed), windows, done, scratch, found)
+
+
+@kernel
+def hide(rows: Rows, positions: Ints, visible: Bits) -> None:
+    """Take the rows of the events at some positions out of `visible`."""
+    low, high = positions.min(), positions.max()
+    hidden = np.zeros((high - low) // 64 + 1, np.uint64)
+    for position in positions:
+        add(hidden, position - low)
+    for row in range(len(rows.cells)):
+        position = rows.cells[row, POSITION]
+        if low <= position <= high and has(hidden, position - low):
+            remove(visible, row)

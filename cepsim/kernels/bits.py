@@ -23,6 +23,10 @@ def all_rows(count: int) -> Bits:
     return ~no_rows(count)
 
 
+def member_count(bits: Bits) -> int:
+    return int(np.bitwise_count(bits).sum())
+
+
 def lowest_bit(word: np.uint64) -> int:
     return (int(word) & -int(word)).bit_length() - 1
 

@@ -1,9 +1,11 @@
 """The condition evaluator. It never allocates, recurses or raises."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from cepsim.events.kinds import INT_MIN
-from cepsim.kernels.jit import inlined, part
+from cepsim.events.kinds import INT_MIN, Floats, Ints
+from cepsim.kernels.jit import inlined, part, pointer
 from cepsim.kernels.numbers import (
     KNOWN,
     OVERFLOW,
@@ -24,49 +26,63 @@ from cepsim.kernels.state import OVERFLOWED, VARIABLE_BITS, VARIABLE_MASK, Parti
 from cepsim.query import plan as p
 
 
+class _View(NamedTuple):
+    """The parts of `Rows` and `Partial` that expressions read, as pointers."""
+
+    cells: Ints
+    width: int
+    null: int
+    list_offsets: Ints
+    list_items: Floats
+    bound: Ints
+    path: Ints
+    registers: Ints
+    counts: Ints
+
+
 @inlined
-def load(rows: Rows, row: int, column: int) -> Value:
+def _load(view: _View, row: int, column: int) -> Value:
     if row < 0:
         return 0, UNKNOWN
-    cell = rows.cells[np.uint64(row), np.uint64(column)]
-    return cell, UNKNOWN if cell == rows.null else KNOWN
+    cell = view.cells[row * view.width + column]
+    return cell, UNKNOWN if cell == view.null else KNOWN
 
 
 @inlined
-def first_depth(partial: Partial, variable: int) -> int:
+def _first_depth(view: _View, variable: int) -> int:
     """Where in the path a bound variable's events start. They are adjacent."""
     depth = 0
-    while partial.path[depth] & VARIABLE_MASK != variable:
+    while view.path[depth] & VARIABLE_MASK != variable:
         depth += 1
     return depth
 
 
 @inlined
-def is_latest(partial: Partial, depth: int) -> bool:
-    binding = partial.path[depth]
-    return binding >> VARIABLE_BITS == partial.bound[binding & VARIABLE_MASK]
+def _is_latest(view: _View, depth: int) -> bool:
+    binding = view.path[depth]
+    return binding >> VARIABLE_BITS == view.bound[binding & VARIABLE_MASK]
 
 
 @inlined
-def _aggregate(instruction: np.record, rows: Rows, partial: Partial) -> Value:
+def _aggregate(instruction: np.record, view: _View) -> Value:
     function, column = instruction.mode, instruction.column
-    latest = partial.bound[instruction.variable]
+    latest = view.bound[instruction.variable]
     if latest < 0 or function == p.LAST_VALUE:
-        return load(rows, latest, column)
-    depth, total = first_depth(partial, instruction.variable), (0, 0, 0)
+        return _load(view, latest, column)
+    depth, total = _first_depth(view, instruction.variable), (0, 0, 0)
     while True:
-        cell, state = load(rows, partial.path[depth] >> VARIABLE_BITS, column)
+        cell, state = _load(view, view.path[depth] >> VARIABLE_BITS, column)
         if function == p.FIRST_VALUE:
             return cell, state
         if state == KNOWN or function == p.COUNT:
             total = fold(function, instruction.is_float, total, cell)
-        if is_latest(partial, depth):
+        if _is_latest(view, depth):
             return finish(function, instruction.is_float, total)
         depth += 1
 
 
 @inlined
-def _strict(instruction: np.record, rows: Rows, a: int, b: int) -> Value:
+def _strict(instruction: np.record, view: _View, a: int, b: int) -> Value:
     """The operations on two values that give null for a null."""
     operation, mode = instruction.operation, instruction.mode
     if operation == p.COMPARE:
@@ -79,29 +95,29 @@ def _strict(instruction: np.record, rows: Rows, a: int, b: int) -> Value:
         return accepted(mode, sign_of_difference(a, to_float(b)), 0), KNOWN
     if operation == p.COMPARE_FLOAT_INT:
         return accepted(mode, -sign_of_difference(b, to_float(a)), 0), KNOWN
-    return correlation(rows, a, b)
+    return correlation(view.list_offsets, view.list_items, a, b)
 
 
 @inlined
-def _result(instruction: np.record, rows: Rows, partial: Partial, tried: int) -> Value:
-    operation, registers = instruction.operation, partial.registers
+def _result(instruction: np.record, view: _View, tried: int) -> Value:
+    operation, registers = instruction.operation, view.registers
     if operation == p.LOAD_TRIED:
-        return load(rows, tried, instruction.column)
+        return _load(view, tried, instruction.column)
     if operation == p.LOAD_BOUND:
-        return load(rows, partial.bound[instruction.variable], instruction.column)
+        return _load(view, view.bound[instruction.variable], instruction.column)
     if operation == p.CONSTANT:
         return instruction.constant, KNOWN
     if operation == p.COPY:
-        return registers[instruction.mode, 0], registers[instruction.mode, 1]
+        return registers[2 * instruction.mode], registers[2 * instruction.mode + 1]
     if operation == p.LOAD_CURRENT:
-        binding = partial.path[registers[instruction.mode, 0]]
-        return load(rows, binding >> VARIABLE_BITS, instruction.column)
+        binding = view.path[registers[2 * instruction.mode]]
+        return _load(view, binding >> VARIABLE_BITS, instruction.column)
     if operation == p.AGGREGATE:
-        return _aggregate(instruction, rows, partial)
+        return _aggregate(instruction, view)
     if operation == p.FOR_EACH:
-        return first_depth(partial, instruction.variable), KNOWN
-    target = np.uint64(instruction.target)
-    a, a_state = registers[target, 0], registers[target, 1]
+        return _first_depth(view, instruction.variable), KNOWN
+    target = instruction.target
+    a, a_state = registers[2 * target], registers[2 * target + 1]
     if operation == p.IS_NULL:
         return int(a_state != KNOWN), KNOWN
     if operation == p.NOT:
@@ -110,37 +126,48 @@ def _result(instruction: np.record, rows: Rows, partial: Partial, tried: int) ->
         return from_float(float(a)), a_state
     if operation == p.ABS:  # a stored float has its sign where an integer does
         return (0, OVERFLOW) if a == INT_MIN and a_state == KNOWN else (abs(a), a_state)
-    b, b_state = registers[instruction.target + 1, 0], registers[instruction.target + 1, 1]
+    b, b_state = registers[2 * target + 2], registers[2 * target + 3]
     both_known = a_state == KNOWN and b_state == KNOWN
     if operation == p.AND or operation == p.OR:
         decisive = int(operation == p.OR)
         if (a_state == KNOWN and a == decisive) or (b_state == KNOWN and b == decisive):
             return decisive, KNOWN
         return 1 - decisive, KNOWN if both_known else UNKNOWN
-    return _strict(instruction, rows, a, b) if both_known else (0, UNKNOWN)
+    return _strict(instruction, view, a, b) if both_known else (0, UNKNOWN)
 
 
 @part
-def evaluate(code: np.ndarray, at: int, rows: Rows, partial: Partial, tried: int) -> Value:
-    """Run the expression that starts at `code[at]`, with `tried` as the event being tried."""
-    registers = partial.registers
+def _run(code: np.ndarray, at: int, view: _View, tried: int) -> Value:
+    registers = view.registers
     while True:
         instruction = code[np.uint64(at)]
-        operation, target = instruction.operation, np.uint64(instruction.target)
+        operation, target = instruction.operation, instruction.target
         at += 1
         if operation == p.RETURN:
-            return registers[target, 0], registers[target, 1]
+            return registers[2 * target], registers[2 * target + 1]
         if operation == p.SKIP_UNBOUND:
-            if partial.bound[instruction.variable] < 0:
+            if view.bound[instruction.variable] < 0:
                 return 0, SKIPPED
         elif operation == p.NEXT_EACH:
-            if registers[target, 1] != KNOWN or registers[target, 0] == 0:
+            if registers[2 * target + 1] != KNOWN or registers[2 * target] == 0:
                 return 0, KNOWN
-            if not is_latest(partial, registers[instruction.mode, 0]):
-                registers[instruction.mode, 0] += 1
+            if not _is_latest(view, registers[2 * instruction.mode]):
+                registers[2 * instruction.mode] += 1
                 at = instruction.constant
         else:
-            cell, state = _result(instruction, rows, partial, tried)
+            cell, state = _result(instruction, view, tried)
             if state == OVERFLOW:
-                partial.counts[OVERFLOWED], state = 1, UNKNOWN
-            registers[target, 0], registers[target, 1] = cell, state
+                view.counts[OVERFLOWED], state = 1, UNKNOWN
+            registers[2 * target], registers[2 * target + 1] = cell, state
+
+
+@inlined
+def evaluate(code: np.ndarray, at: int, rows: Rows, partial: Partial, tried: int) -> Value:
+    """Run the expression that starts at `code[at]`, with `tried` as the event being tried."""
+    view = _View(
+        pointer(rows.cells), rows.cells.shape[1], rows.null,
+        pointer(rows.list_offsets), pointer(rows.list_items),
+        pointer(partial.bound), pointer(partial.path), pointer(partial.registers),
+        pointer(partial.counts),
+    )  # fmt: skip
+    return _run(code, at, view, tried)

@@ -7,25 +7,31 @@ from numpy.typing import NDArray
 
 from cepsim.events.kinds import Ints
 from cepsim.events.table import EventTable
-from cepsim.kernels.bits import ONE, Bits, add, first_in_both, lowest_bit, remove
+from cepsim.kernels.bits import ONE, Bits, first_in_both, has, lowest_bit, member_count, remove
 from cepsim.kernels.evaluate import evaluate
-from cepsim.kernels.jit import inlined, kernel, part
+from cepsim.kernels.jit import inlined, kernel, part, prefetch
+from cepsim.kernels.memory import empty
 from cepsim.kernels.numbers import KNOWN
 from cepsim.kernels.state import Partial, Rows, new_partial
 from cepsim.query import plan as p
 
 _BLOCK_WORDS = 32  # filters take turns on this much of the slice, while it is in cache
+_BATCH_ROWS = 256
+_AHEAD = 32
 _HASH = np.uint64(0x9E3779B97F4A7C15)
 
 
-class Grouping(NamedTuple):
-    """Where a slice's events went. Indexes count from the slice's start."""
+Indexes = NDArray[np.uint32]
 
+
+class _Slice(NamedTuple):
+    """The events being gathered. They are indexed from the slice's start."""
+
+    table: Ints
+    null: int
     start: int
-    row_at: NDArray[np.int32]  # -1 for an event that the query cannot use
-    group_at: NDArray[np.int32]
-    group_starts: NDArray[np.int32]  # rows, with one more for the last group's end
-    lanes: Bits  # [lane, word], by event and before the residual conditions
+    stop: int
+    lanes: Bits  # [lane, word]; one more lane holds the events that become rows
 
 
 @inlined
@@ -52,104 +58,111 @@ def _apply(cells: Ints, action: int, low: int, high: int, words: Bits) -> None:
             words[index] &= word if action == p.KEEP_RANGE else ~word
 
 
-@part
-def _filter(layout: p.Layout, table: Ints, null: int, start: int, stop: int, lanes: Bits) -> None:
-    """Fill each lane, and in one more the events that any lane holds."""
+@kernel
+def _filter(layout: p.Layout, events: _Slice) -> None:
+    table, _, start, stop, lanes = events
     for first in range(0, lanes.shape[1], _BLOCK_WORDS):
-        at, last = start + first * 64, first + _BLOCK_WORDS
+        at, last = start + first * 64, min(first + _BLOCK_WORDS, lanes.shape[1])
         for each in layout.filters:
             words = lanes[each.lane][first:last]
             _apply(table[each.slot][at:stop], each.action, each.low, each.high, words)
+        kept = lanes[layout.lane_count]
         for lane in range(layout.lane_count):
-            for slot in layout.needed:
-                _apply(table[slot][at:stop], p.REMOVE_RANGE, null, null, lanes[lane][first:last])
-            for index in range(first, min(last, lanes.shape[1])):
-                lanes[layout.lane_count, index] |= lanes[lane, index]
+            for index in range(first, last):
+                kept[index] |= lanes[lane, index]
+        for each in layout.common:
+            _apply(table[each.slot][at:stop], each.action, each.low, each.high, kept[first:last])
 
 
-@part
-def list_members(bits: Bits, members: NDArray[np.int32]) -> int:
+@inlined
+def _list_members(bits: Bits, members: Indexes) -> None:
     count = 0
     for index in range(len(bits)):
         word = bits[index]
         while word:
             members[np.uint64(count)] = (index << 6) + lowest_bit(word)
             word, count = word & word - ONE, count + 1
-    return count
 
 
-@part
-def _group_directly(
-    keys: Ints, null: int, least: int, most: int, kept: NDArray[np.int32], group_at: NDArray[np.int32]
-) -> None:
-    for event in kept:
-        key = keys[np.uint32(event)]
-        group_at[np.uint32(event)] = most - least + 1 if key == null else key - least
+@inlined
+def _number_directly(key: Ints, events: _Slice, kept: Indexes, groups: Indexes) -> int:
+    """A key with few possible values is its own group number."""
+    cells, least, most = events.table[key[0]][events.start :], key[1], key[2]
+    for index in range(len(kept)):
+        cell = cells[kept[index]]
+        groups[index] = most - least + 1 if cell == events.null else cell - least
+    return most - least + 2
 
 
-@part
-def _group_by_hash(
-    keys: Ints, table: Ints, start: int, kept: NDArray[np.int32], group_at: NDArray[np.int32],
-    buckets: NDArray[np.int32],
-) -> int:  # fmt: skip
-    """Open addressing. A bucket holds one more than the first event of its group."""
-    groups, shift = 0, np.uint64(64 - lowest_bit(np.uint64(len(buckets))))
-    for event in kept:
-        hashed = np.uint64(0)
+@inlined
+def _number_by_hash(keys: Ints, events: _Slice, kept: Indexes, groups: Indexes, buckets: Indexes) -> int:
+    """Open addressing. A bucket holds one more than the index of its group's first event."""
+    table, count = events.table, 0
+    shift = np.uint64(64 - lowest_bit(np.uint64(len(buckets))))
+    for index in range(len(kept)):
+        position, hashed = np.uint64(events.start + kept[index]), np.uint64(0)
         for key in range(len(keys)):
-            hashed = (hashed ^ np.uint64(table[keys[key, 0], start + event])) * _HASH
+            hashed = (hashed ^ np.uint64(table[np.uint64(keys[key, 0]), position])) * _HASH
             hashed = (hashed ^ hashed >> np.uint64(32)) * _HASH
         bucket = np.int64(hashed >> shift)
         while True:
-            other = buckets[bucket] - 1
-            if other < 0:
-                buckets[bucket], group_at[event], groups = event + 1, groups, groups + 1
+            first = np.int64(buckets[np.uint64(bucket)]) - 1
+            if first < 0:
+                buckets[np.uint64(bucket)], groups[index], count = index + 1, count, count + 1
                 break
-            same = True
+            same, other = True, np.uint64(events.start + kept[np.uint64(first)])
             for key in range(len(keys)):
-                same &= table[keys[key, 0], start + event] == table[keys[key, 0], start + other]
+                slot = np.uint64(keys[key, 0])
+                same &= table[slot, position] == table[slot, other]
             if same:
-                group_at[event] = group_at[other]
+                groups[index] = groups[np.uint64(first)]
                 break
             bucket = (bucket + 1) & (len(buckets) - 1)
-    return groups
+    return count
 
 
-@part
-def _place(layout: p.Layout, table: Ints, kept: NDArray[np.int32], grouping: Grouping, rows: Rows) -> None:
-    """A counting sort by group. `group_starts` comes in as zeros."""
-    starts, row_at, group_at = grouping.group_starts, grouping.row_at, grouping.group_at
-    if len(starts) == 2:
-        starts[1] = len(kept)
-        for row in range(len(kept)):
-            row_at[np.uint32(kept[row])] = row
+@kernel
+def _group(keys: Ints, events: _Slice, kept: Indexes, places: Indexes) -> Indexes:
+    """List the events that some lane holds, and give each its row. Returns the groups' starts."""
+    _list_members(events.lanes[-1], kept)
+    if len(keys) == 0:
+        for index in range(len(kept)):
+            places[index] = index
+        return np.array([0, len(kept)], np.uint32)
+    if len(keys) == 1 and (keys[0, 2] >> 1) - (keys[0, 1] >> 1) < len(kept):
+        count = _number_directly(keys[0], events, kept, places)
     else:
-        for event in kept:
-            starts[np.uint32(group_at[np.uint32(event)] + 1)] += 1
-        total = 0
-        for group in range(1, len(starts)):
-            starts[group], total = total, total + starts[group]
-        for event in kept:
-            following = np.uint32(group_at[np.uint32(event)] + 1)
-            row_at[np.uint32(event)] = starts[following]
-            starts[following] += 1
-    for event in kept:
-        row, position = np.uint32(row_at[np.uint32(event)]), grouping.start + event
-        for column in range(2, len(layout.slots)):
-            rows.cells[row, column] = table[np.uint64(layout.slots[column]), np.uint64(position)]
-        rows.cells[row, p.POSITION] = position
-        if layout.clock == p.TICKS:
-            rows.cells[row, p.CLOCK] = table[np.uint64(layout.slots[p.CLOCK]), np.uint64(position)]
-        elif layout.clock == p.POSITIONS:
-            rows.cells[row, p.CLOCK] = position
-        else:
-            rows.cells[row, p.CLOCK] = np.int64(row) - starts[group_at[event]]
-    for lane in range(layout.lane_count):
-        for index in range(grouping.lanes.shape[1]):
-            word = grouping.lanes[lane, index]
-            while word:
-                add(rows.lanes[lane], row_at[np.uint64((index << 6) + lowest_bit(word))])
-                word &= word - ONE
+        size = 2
+        while size < 2 * len(kept):
+            size *= 2
+        count = _number_by_hash(keys, events, kept, places, np.zeros(size, np.uint32))
+    # A counting sort. Each group's cursor ends up as the next group's start.
+    starts = np.zeros(count + 1, np.uint32)
+    cursors, total = starts[1:], 0
+    for index in range(len(kept)):
+        cursors[places[index]] += 1
+    for group in range(count):
+        cursors[group], total = total, total + cursors[group]
+    for index in range(len(kept)):
+        group = places[index]
+        places[index] = cursors[group]
+        cursors[group] += 1
+    return starts
+
+
+@inlined
+def group_of(starts: Indexes, row: int, group: int) -> int:
+    """A row's group, given that of an earlier row."""
+    while starts[np.uint64(group + 1)] <= row:
+        group += 1
+    return group
+
+
+@inlined
+def _copy_lane(by_event: Bits, batch: Indexes, targets: Indexes, by_row: Bits) -> None:
+    for index in range(len(batch)):
+        row = np.uint64(targets[index])
+        by_row[row >> np.uint64(6)] |= np.uint64(has(by_event, batch[index])) << (row & np.uint64(63))
 
 
 @part
@@ -165,39 +178,43 @@ def _apply_residuals(residuals: Ints, code: np.ndarray, rows: Rows, partial: Par
 
 
 @kernel
-def _gather(
-    layout: p.Layout, code: np.ndarray, table: Rows, start: int, stop: int, partial: Partial
-) -> tuple[Rows, Grouping]:
-    lanes = np.zeros((layout.lane_count + 1, (stop - start) // 64 + 1), np.uint64)
-    _filter(layout, table.cells, table.null, start, stop, lanes)
-    kept = np.empty(stop - start, np.int32)
-    kept = kept[: list_members(lanes[layout.lane_count], kept)]
-    group_at, groups, keys = np.zeros(stop - start, np.int32), 1, layout.keys
-    if len(keys) == 1 and (keys[0, 2] >> 1) - (keys[0, 1] >> 1) < min(len(kept), 2**29):
-        cells = table.cells[keys[0, 0]][start:stop]
-        _group_directly(cells, table.null, keys[0, 1], keys[0, 2], kept, group_at)
-        groups = keys[0, 2] - keys[0, 1] + 2
-    elif len(keys):
-        size = 2
-        while size < 2 * len(kept):
-            size *= 2
-        groups = _group_by_hash(keys, table.cells, start, kept, group_at, np.zeros(size, np.int32))
-    row_at = np.empty(stop - start, np.int32)
-    row_at[:] = -1
-    grouping = Grouping(start, row_at, group_at, np.zeros(groups + 1, np.int32), lanes)
-    rows = Rows(
-        np.empty((len(kept), len(layout.slots)), np.int64),
-        np.zeros((layout.lane_count, len(kept) // 64 + 1), np.uint64),
-        table.null,
-        table.list_offsets,
-        table.list_items,
-    )
-    _place(layout, table.cells, kept, grouping, rows)
+def _fill(
+    layout: p.Layout, code: np.ndarray, events: _Slice, placed: Indexes, starts: Indexes,
+    rows: Rows, partial: Partial,
+) -> None:  # fmt: skip
+    cells, table, kept, places = rows.cells, events.table, placed[0], placed[1]
+    ticks = table[layout.slots[p.CLOCK]]
+    # Short batches keep their rows in cache from one column to the next.
+    for first in range(0, len(kept), _BATCH_ROWS):
+        batch, targets = kept[first : first + _BATCH_ROWS], places[first : first + _BATCH_ROWS]
+        for index in range(len(batch)):
+            prefetch(cells, places[np.uint64(min(first + index + _AHEAD, len(kept) - 1))] * cells.shape[1])
+            position = events.start + batch[index]
+            clock = ticks[np.uint64(position)] if layout.clock == p.TICKS else position
+            cells[targets[index], p.CLOCK], cells[targets[index], p.POSITION] = clock, position
+        for column in range(2, len(layout.slots)):
+            source = table[layout.slots[column]][events.start :]
+            for index in range(len(batch)):
+                cells[targets[index], column] = source[batch[index]]
+        for lane in range(layout.lane_count):
+            _copy_lane(events.lanes[lane], batch, targets, rows.lanes[lane])
+    if layout.clock == p.PER_KEY:
+        for group in range(len(starts) - 1):
+            for row in range(np.int64(starts[group]), starts[group + 1]):
+                cells[row, p.CLOCK] = row - starts[group]
     _apply_residuals(layout.residuals, code, rows, partial)
-    return rows, grouping
 
 
-def gather(plan: p.Plan, events: EventTable, start: int, stop: int) -> tuple[Rows, Grouping]:
-    """The rows of the events at positions `start` up to `stop`."""
-    table = Rows(events.cells, np.empty((0, 0), np.uint64), events.null, *events.lists)
-    return _gather(plan.layout, plan.program.code, table, start, stop, new_partial(plan))
+def gather(plan: p.Plan, table: EventTable, start: int, stop: int) -> tuple[Rows, Indexes]:
+    """The rows of the events at positions `start` up to `stop`, and where each group starts."""
+    layout = plan.layout
+    lanes = np.zeros((layout.lane_count + 1, (stop - start) // 64 + 1), np.uint64)
+    events = _Slice(table.cells, table.null, start, stop, lanes)
+    _filter(layout, events)
+    count = member_count(lanes[-1])
+    placed = empty(2, count, dtype=np.uint32)
+    starts = _group(layout.keys, events, *placed)
+    row_lanes = np.zeros((layout.lane_count, count // 64 + 1), np.uint64)
+    rows = Rows(empty(count, len(layout.slots)), row_lanes, table.null, *table.lists)
+    _fill(layout, plan.program.code, events, placed, starts, rows, new_partial(plan))
+    return rows, starts

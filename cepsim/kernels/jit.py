@@ -7,7 +7,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 import platformdirs
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic, overload
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -26,6 +30,47 @@ def inlined(function: F) -> F:
 def part(function: F) -> F:
     """A part of a kernel that stays a call. Only compiled code may call it."""
     return numba.njit(**_PART)(function)
+
+
+def pointer(array: np.ndarray) -> np.ndarray:
+    """A contiguous array for flat indexing only. Compiled, it is one word where an array is seven,
+    which decides the cost of a call that is not inlined."""
+    return array.reshape(-1)
+
+
+@intrinsic
+def _data(_context: Any, array: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return context.make_array(array)(context, builder, arguments[0]).data
+
+    return numba.types.CPointer(array.dtype)(array), generate
+
+
+@overload(pointer)
+def _pointer(array):  # type: ignore[no-untyped-def]
+    return lambda array: _data(array)
+
+
+def prefetch(array: np.ndarray, index: int) -> None:
+    """Start loading the cache line at a flat index, which may be out of bounds."""
+
+
+@intrinsic
+def _start_load(_context: Any, items: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        address = builder.bitcast(builder.gep(arguments[0], [arguments[1]]), cgutils.voidptr_t)
+        signature = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        hint = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        read, keep_close, data = map(cgutils.int32_t, (0, 3, 1))
+        builder.call(hint, [address, read, keep_close, data])
+        return context.get_dummy_value()
+
+    return numba.types.none(items, index), generate
+
+
+@overload(prefetch)
+def _prefetch(array, index):  # type: ignore[no-untyped-def]
+    return lambda array, index: _start_load(_data(array), np.int64(index))
 
 
 def kernel(function: F) -> F:

@@ -4,9 +4,8 @@ import math
 
 import numpy as np
 
-from cepsim.events.kinds import INT_MAX, INT_MIN
+from cepsim.events.kinds import INT_MAX, INT_MIN, Floats, Ints
 from cepsim.kernels.jit import inlined, part
-from cepsim.kernels.state import Rows
 from cepsim.query.plan import ADD, AVG, COUNT, DIVIDE, MAX, MIN, MULTIPLY, SUBTRACT, SUM
 
 # The state of a value. A SKIPPED condition does not apply yet, and so holds.
@@ -114,21 +113,20 @@ def finish(function: int, is_float: int, total: Total) -> Value:
 
 
 @part
-def correlation(rows: Rows, one: int, other: int) -> Value:
-    offsets, items = rows.list_offsets, rows.list_items
-    a, b = items[offsets[one] : offsets[one + 1]], items[offsets[other] : offsets[other + 1]]
-    if len(a) != len(b):
+def correlation(offsets: Ints, items: Floats, one: int, other: int) -> Value:
+    a, b, length = offsets[one], offsets[other], offsets[one + 1] - offsets[one]
+    if length != offsets[other + 1] - b:
         return 0, UNKNOWN
     sum_a = sum_b = 0.0
     a_varies = b_varies = False
-    for i in range(len(a)):
-        sum_a, sum_b = sum_a + a[i], sum_b + b[i]
-        a_varies, b_varies = a_varies | (a[i] != a[0]), b_varies | (b[i] != b[0])
+    for i in range(length):
+        sum_a, sum_b = sum_a + items[a + i], sum_b + items[b + i]
+        a_varies, b_varies = a_varies | (items[a + i] != items[a]), b_varies | (items[b + i] != items[b])
     if not (a_varies and b_varies):
         return 0, UNKNOWN
-    mean_a, mean_b = sum_a / len(a), sum_b / len(b)
+    mean_a, mean_b = sum_a / length, sum_b / length
     ab = aa = bb = 0.0
-    for i in range(len(a)):
-        x, y = a[i] - mean_a, b[i] - mean_b
+    for i in range(length):
+        x, y = items[a + i] - mean_a, items[b + i] - mean_b
         ab, aa, bb = ab + x * y, aa + x * x, bb + y * y
     return float_arithmetic(DIVIDE, ab, math.sqrt(aa * bb))

@@ -3,8 +3,8 @@
 import numpy as np
 
 from cepsim.kernels.bits import ALL, ONE, Bits, lowest_bit
-from cepsim.kernels.evaluate import evaluate, load
-from cepsim.kernels.jit import inlined, part
+from cepsim.kernels.evaluate import evaluate
+from cepsim.kernels.jit import inlined
 from cepsim.kernels.numbers import KNOWN, SKIPPED, UNKNOWN, Value, accepted
 from cepsim.kernels.state import CONDITIONS, VISITS, Partial, Rows
 from cepsim.query.plan import GENERAL, RELATIVE, Program
@@ -18,8 +18,8 @@ def _pivot(program: Program, rows: Rows, partial: Partial, test: np.record, row:
     other = partial.bound[np.uint32(test.variable)]
     if other < 0:
         return 0, SKIPPED
-    cell, state = load(rows, other, test.other_column)
-    return (cell + test.offset, KNOWN) if state == KNOWN else (0, UNKNOWN)
+    cell = rows.cells[np.uint64(other), np.uint32(test.other_column)]
+    return (0, UNKNOWN) if cell == rows.null else (cell + test.offset, KNOWN)
 
 
 @inlined
@@ -86,11 +86,3 @@ def first_qualifying(
     partial.counts[VISITS] += visits
     partial.counts[CONDITIONS] += visits * hoisted
     return row
-
-
-@part
-def first_qualifying_of(
-    program: Program, rows: Rows, visible: Bits, partial: Partial, step: int, start: int, stop: int
-) -> int:
-    """The same as a call, for places that are not worth their own copy of the loop."""
-    return first_qualifying(program, rows, visible, partial, program.steps[step], start, stop)

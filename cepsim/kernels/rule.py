@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cepsim.kernels.bits import Bits, last_in_both
-from cepsim.kernels.edges import reaches
+from cepsim.kernels.bits import Bits, first_in_both, last_in_both
+from cepsim.kernels.edges import earliest_clock, first_after
 from cepsim.kernels.jit import inlined
 from cepsim.kernels.numbers import KNOWN, finish, fold
-from cepsim.kernels.qualify import first_qualifying, first_qualifying_of, passes
+from cepsim.kernels.qualify import first_qualifying, passes
 from cepsim.kernels.settle import add_head, has_room, publish
 from cepsim.kernels.state import (
     BINDING_COUNT,
@@ -47,21 +47,11 @@ class History(NamedTuple):
 
 
 @inlined
-def earliest_within(rows: Rows, first: int, row: int, span: int) -> int:
-    """The earliest row from `first` on that is at most `span` behind `row`."""
-    clock, size = rows.cells[np.uint64(row), CLOCK], row - first + 1
-    while size > 1:
-        half = size >> 1
-        behind = clock - rows.cells[np.uint64(first + half - 1), CLOCK]
-        first, size = first + half * (not reaches(behind, span)), size - half
-    return first
-
-
-@inlined
 def _range(rows: Rows, partial: Partial, step: np.record, first: int) -> tuple[int, int]:
     row = partial.bound[np.uint32(step.reference)]
     if step.other < 0:
-        return earliest_within(rows, first, row, step.span), row
+        earliest = earliest_clock(rows.cells[np.uint64(row), CLOCK], step.span)
+        return first_after(rows, first, row + 1, earliest - 1), row
     other = partial.bound[step.other]
     return min(row, other) + (row != other), max(row, other)
 
@@ -69,39 +59,38 @@ def _range(rows: Rows, partial: Partial, step: np.record, first: int) -> tuple[i
 @inlined
 def _is_negated(program: Program, rows: Rows, history: History, partial: Partial, step: np.record) -> bool:
     for index in range(np.int64(step.negations_from), step.negations_to):
-        start, stop = _range(rows, partial, program.steps[index], history.first)
-        if first_qualifying_of(program, rows, history.present, partial, index, start, stop) < stop:
+        negation = program.steps[index]
+        start, stop = _range(rows, partial, negation, history.first)
+        if first_qualifying(program, rows, history.present, partial, negation, start, stop) < stop:
             return True
     return False
 
 
 @inlined
-def _select(program: Program, rows: Rows, history: History, partial: Partial, frame: np.record) -> bool:
-    """Bind the next row that a step selects, and narrow the frame to the rows that remain."""
-    step = program.steps[np.uint32(frame.step)]
-    while frame.cursor < frame.stop:
-        if step.policy == LAST:
-            lane = rows.lanes[np.uint32(step.lane)]
-            row = frame.stop = last_in_both(lane, history.unconsumed, frame.cursor, frame.stop)
-            if row < frame.cursor:
-                return False
-            partial.counts[VISITS] += 1
+def _select(
+    program: Program, rows: Rows, history: History, partial: Partial, level: int, start: int, stop: int
+) -> int:
+    """Bind the row that a step selects among `start` up to `stop`, and return it, or else -1."""
+    step = program.steps[np.uint64(level)]
+    while True:
+        if level == 0 or step.policy == LAST:
+            row = start if start < stop else -1
+            if level:
+                row = last_in_both(rows.lanes[np.uint32(step.lane)], history.unconsumed, start, stop)
+            if row < start:
+                return -1
+            partial.counts[VISITS], stop = partial.counts[VISITS] + 1, row
             if not passes(program, rows, partial, step.tests_from, step.tests_to, row):
                 continue
         else:
-            row = first_qualifying(
-                program, rows, history.unconsumed, partial, step, frame.cursor, frame.stop
-            )
-            if row == frame.stop:
-                return False
-            frame.cursor = row + 1
-        partial.bound[np.uint32(frame.step)] = row
+            row = first_qualifying(program, rows, history.unconsumed, partial, step, start, stop)
+            if row == stop:
+                return -1
+            start = row + 1
+        partial.bound[np.uint64(level)] = row
         if not _is_negated(program, rows, history, partial, step):
-            if step.policy != EACH:
-                frame.cursor = frame.stop
             partial.counts[PARTIALS] += 1
-            return True
-    return False
+            return row
 
 
 @inlined
@@ -142,28 +131,38 @@ def detect(
     program: Program, rows: Rows, history: History, window: int, scratch: Scratch, found: Found
 ) -> int:
     """Add a terminator's matches to `found`, and take what they consume out of the history."""
-    partial, steps, level = scratch.partial, program.entries[RULE_FILTERS], 0
+    partial, steps, level, top = scratch.partial, program.entries[RULE_FILTERS], np.int64(0), 0
     matches_before, bindings_before = found.counts[MATCH_COUNT], found.counts[BINDING_COUNT]
-    frame = scratch.stack[0]
-    frame.step, frame.cursor, frame.stop = 0, history.terminator, history.terminator + 1
-    while level >= 0:
+    start, stop = history.terminator, history.terminator + 1
+    while True:
+        row = _select(program, rows, history, partial, level, start, stop)
+        if row >= 0:
+            step = program.steps[np.uint64(level)]
+            if level and step.policy == EACH:
+                frame, lane = scratch.stack[np.uint64(top)], rows.lanes[np.uint32(step.lane)]
+                later = first_in_both(lane, history.unconsumed, row + 1, stop)
+                frame.step, frame.cursor, frame.stop = level, later, stop
+                top += later < stop
+            if level + 1 < steps:
+                level += 1
+                start, stop = _range(rows, partial, program.steps[np.uint64(level)], history.first)
+                continue
+            if _passes_filters(program, rows, history, partial):
+                if not has_room(found, 1, steps):
+                    found.counts[MATCH_COUNT] = matches_before
+                    found.counts[BINDING_COUNT] = bindings_before
+                    return NEEDS_OUTPUT
+                for variable in range(steps):
+                    binding = partial.bound[variable] << VARIABLE_BITS | variable
+                    found.bindings[np.uint64(found.counts[BINDING_COUNT] + variable)] = binding
+                add_head(program, rows, partial, window, steps, found)
+        if top == 0:
+            break
         if scratch.halt[0]:
             return HALTED
-        if not _select(program, rows, history, partial, scratch.stack[np.uint64(level)]):
-            level -= 1
-        elif level + 1 < steps:
-            level += 1
-            frame = scratch.stack[np.uint64(level)]
-            frame.step = level
-            frame.cursor, frame.stop = _range(rows, partial, program.steps[level], history.first)
-        elif _passes_filters(program, rows, history, partial):
-            if not has_room(found, 1, steps):
-                found.counts[MATCH_COUNT], found.counts[BINDING_COUNT] = matches_before, bindings_before
-                return NEEDS_OUTPUT
-            for variable in range(steps):
-                binding = partial.bound[variable] << VARIABLE_BITS | variable
-                found.bindings[found.counts[BINDING_COUNT] + variable] = binding
-            add_head(program, rows, partial, window, steps, found)
+        top -= 1
+        frame = scratch.stack[np.uint64(top)]
+        level, start, stop = frame.step, frame.cursor, frame.stop
     for at in range(bindings_before, found.counts[BINDING_COUNT]):
         found.bindings[at] = publish(program, rows, history.unconsumed, found.bindings[at])
     return DONE

@@ -5,14 +5,12 @@ import numpy as np
 from cepsim.events.kinds import Ints
 from cepsim.kernels.bits import Bits, has, remove
 from cepsim.kernels.evaluate import evaluate
-from cepsim.kernels.jit import inlined, part
-from cepsim.kernels.numbers import KNOWN
+from cepsim.kernels.jit import inlined
+from cepsim.kernels.numbers import KNOWN, OVERFLOW
 from cepsim.kernels.state import (
     BINDING_COUNT,
     CANDIDATES,
     DONE,
-    FAULT,
-    FAULT_WINDOW,
     HALTED,
     HORIZON,
     LENGTH,
@@ -99,9 +97,7 @@ def add_head(
         partial.counts[OVERFLOWED] = 0
         cell, state = evaluate(program.code, program.outputs[index], rows, partial, np.int64(0))
         found.heads[match, VALUES + 2 * index] = cell if state == KNOWN else 0
-        found.heads[match, VALUES + 2 * index + 1] = state == KNOWN
-        if partial.counts[OVERFLOWED] and not found.counts[FAULT]:
-            found.counts[FAULT], found.counts[FAULT_WINDOW] = index + 1, window
+        found.heads[match, VALUES + 2 * index + 1] = OVERFLOW if partial.counts[OVERFLOWED] else state
     found.counts[MATCH_COUNT] += 1
     found.counts[BINDING_COUNT] += length
     partial.counts[MATCHES] += 1
@@ -124,7 +120,7 @@ def holds_consumed(bindings: Ints, unconsumed: Bits) -> bool:
     return False
 
 
-@part
+@inlined
 def settle(
     program: Program, rows: Rows, unconsumed: Bits, window: int, scratch: Scratch, found: Found
 ) -> int:
@@ -159,7 +155,10 @@ def settle(
         for depth in range(len(bindings)):
             published = publish(program, rows, unconsumed, bindings[depth])
             found.bindings[np.uint64(found.counts[BINDING_COUNT] + depth)] = published
-        depth = take_up(scratch, records, at) if len(program.outputs) else 0
+        depth = 0
+        if len(program.outputs):
+            scratch.partial.bound[:-1] = -1  # other alternatives' variables read as null
+            depth = take_up(scratch, records, at)
         add_head(program, rows, scratch.partial, window, len(bindings), found)
         unwind(scratch, depth, 0)
     return HALTED if scratch.halt[0] else DONE

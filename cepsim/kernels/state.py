@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from cepsim.errors import CepsimError
 from cepsim.events.kinds import Floats, Ints
 from cepsim.kernels.bits import Bits
+from cepsim.kernels.memory import empty
 from cepsim.query.plan import Plan, record
 
 # A binding packs a row and a variable into one integer that sorts by row.
@@ -22,22 +23,14 @@ DONE, NEEDS_SCRATCH, NEEDS_OUTPUT, HALTED = range(4)
 VISITS, CONDITIONS, PARTIALS, MATCHES, PARKED, CANDIDATES, HORIZON, OVERFLOWED = range(8)
 WORK_KINDS = 4
 
-# `Found.counts`. FAULT is one more than the index of a value that overflowed, or 0.
-MATCH_COUNT, BINDING_COUNT, FAULT, FAULT_WINDOW = range(4)
+# `Found.counts`.
+MATCH_COUNT, BINDING_COUNT = range(2)
 
-# A match's head. Each value then takes two columns: its cell, and whether it is known.
+# A match's head. Each value then takes two columns: its cell, and its state.
 WINDOW, LENGTH, VALUES = range(3)
 
-# A place in the search: look for an event for `step` among rows `cursor` to `stop`.
-FRAME = record(
-    step=np.int32,
-    count=np.int32,  # events that the step's stage holds so far
-    depth=np.int32,  # length of the partial match
-    member=np.int32,  # at `cursor`, the members before this one have been tried
-    cursor=np.int64,
-    stop=np.int64,
-    waits=np.int64,  # whether rows beyond `stop` could still serve
-)
+# A saved place in a search; `kernels.window` explains the fields.
+FRAME = record(**dict.fromkeys(("step", "held", "depth", "cursor", "member", "stop", "waits"), np.int64))
 
 
 class Rows(NamedTuple):
@@ -131,17 +124,17 @@ class Workspace:
     def _scratch(self, room: int) -> Scratch:
         return Scratch(
             new_partial(self.plan, room // 8),
-            np.empty(room // 8, np.int64),
-            np.empty(room // 16, FRAME),
-            np.empty(room, np.int64),
-            np.empty(room, np.int64),
-            np.empty((2, room // 4), np.int64),
+            empty(room // 8),
+            empty(room // 16, dtype=FRAME),
+            empty(room),
+            empty(room),
+            empty(2, room // 4),
             self.allowance.halt,
         )
 
     def _found(self, matches: int, bindings: int) -> Found:
-        heads = np.empty((matches, VALUES + 2 * len(self.plan.values)), np.int64)
-        return Found(heads, np.empty(bindings, np.int64), np.zeros(FAULT_WINDOW + 1, np.int64))
+        heads = empty(matches, VALUES + 2 * len(self.plan.values))
+        return Found(heads, empty(bindings), np.zeros(2, np.int64))
 
     def recover(self, status: int) -> None:
         """Do what a kernel that ended with `status` needs before it is called again."""

@@ -1,7 +1,7 @@
 """Advance one window of a PATTERN query over a range of rows.
 
 The search is depth first. A partial match that runs out of rows is *parked*: written as a record
-of step, count, length and bindings. A window's whole state is those records, so it can be copied,
+of step, events held, length and bindings. A window's whole state is those records, so it can be copied,
 moved to another core, and resumed. Given all its rows at once, a window parks nothing.
 """
 
@@ -28,10 +28,10 @@ from cepsim.kernels.state import (
 )
 from cepsim.query.plan import ANCHORED, EACH, END, NEXT, Program
 
-RECORD_STEP, RECORD_COUNT, RECORD_LENGTH, RECORD_BINDINGS = range(4)
+RECORD_STEP, RECORD_HELD, RECORD_LENGTH, RECORD_BINDINGS = range(4)
 
-# What `stop` holds in a frame that has not been looked at yet.
-_ENTERING, _RESUMING = -1, -2
+# What a place's `stop` holds until its negations and policy have limited it, or if they remove it.
+_ENTERING, _RESUMING, _REMOVED = -1, -2, -3
 
 
 class Stretch(NamedTuple):
@@ -43,55 +43,78 @@ class Stretch(NamedTuple):
     closing: bool  # the window has no rows beyond `stop`
 
 
+class _Place(NamedTuple):
+    """A point in the search: look for an event for `step` among rows `cursor` up to `stop`."""
+
+    step: int
+    held: int  # events that the step's stage holds so far
+    depth: int  # length of the partial match
+    cursor: int
+    member: int  # at `cursor`, the members before this one have been tried
+    stop: int
+    waits: int  # whether rows beyond the stretch could still serve
+
+
 @inlined
-def _push(scratch: Scratch, top: int, step: int, count: int, depth: int, cursor: int) -> int:
+def _entering(step: int, held: int, depth: int, cursor: int) -> _Place:
+    return _Place(step, held, depth, cursor, np.int64(0), np.int64(_ENTERING), np.int64(0))
+
+
+@inlined
+def _save(scratch: Scratch, top: int, place: _Place) -> None:
     frame = scratch.stack[np.uint64(top)]
-    frame.step, frame.count, frame.depth, frame.member = step, count, depth, 0
-    frame.cursor, frame.stop = cursor, _ENTERING
-    return top + 1
+    frame.step, frame.held, frame.depth, frame.cursor, frame.member, frame.stop, frame.waits = place
 
 
 @inlined
-def bind(scratch: Scratch, depth: int, variable: int, row: int) -> int:
+def _restore(scratch: Scratch, top: int) -> _Place:
+    frame = scratch.stack[np.uint64(top)]
+    return _Place(
+        frame.step, frame.held, frame.depth, frame.cursor, frame.member, frame.stop, frame.waits
+    )
+
+
+@inlined
+def bind(scratch: Scratch, depth: int, variable: int, row: int) -> None:
     partial = scratch.partial
     scratch.shadowed[np.uint64(depth)] = partial.bound[np.uint32(variable)]
     partial.bound[np.uint32(variable)] = row
     partial.path[np.uint64(depth)] = row << VARIABLE_BITS | variable
-    return depth + 1
 
 
 @inlined
-def unwind(scratch: Scratch, depth: int, to: int) -> int:
+def unwind(scratch: Scratch, depth: int, to: int) -> None:
     partial = scratch.partial
     while depth > to:
         depth -= 1
         variable = partial.path[np.uint64(depth)] & VARIABLE_MASK
         partial.bound[variable] = scratch.shadowed[np.uint64(depth)]
-    return depth
 
 
 @inlined
 def take_up(scratch: Scratch, records: Ints, at: int) -> int:
     """Make a record the partial match in hand. Returns its length."""
-    for depth in range(records[at + RECORD_LENGTH]):
+    length, depth = records[np.uint64(at + RECORD_LENGTH)], 0
+    while depth < length:
         binding = records[np.uint64(at + RECORD_BINDINGS + depth)]
         bind(scratch, depth, binding & VARIABLE_MASK, binding >> VARIABLE_BITS)
-    return records[at + RECORD_LENGTH]
+        depth += 1
+    return length
 
 
 @inlined
-def _write(scratch: Scratch, frame: np.record, records: Ints, used: int) -> bool:
+def _write(scratch: Scratch, place: _Place, records: Ints, used: int) -> bool:
     """Append the partial match in hand to `records`, if there is room."""
     counts = scratch.partial.counts
     at = counts[used]
-    if at + RECORD_BINDINGS + frame.depth > len(records):
+    if at + RECORD_BINDINGS + place.depth > len(records):
         return False
-    records[np.uint64(at + RECORD_STEP)] = frame.step
-    records[np.uint64(at + RECORD_COUNT)] = frame.count
-    records[np.uint64(at + RECORD_LENGTH)] = frame.depth
-    for depth in range(frame.depth):
+    records[np.uint64(at + RECORD_STEP)] = place.step
+    records[np.uint64(at + RECORD_HELD)] = place.held
+    records[np.uint64(at + RECORD_LENGTH)] = place.depth
+    for depth in range(place.depth):
         records[np.uint64(at + RECORD_BINDINGS + depth)] = scratch.partial.path[np.uint64(depth)]
-    counts[used] = at + RECORD_BINDINGS + frame.depth
+    counts[used] = at + RECORD_BINDINGS + place.depth
     return True
 
 
@@ -107,59 +130,58 @@ def _gap(scratch: Scratch, following: int, first_row: int) -> tuple[int, int]:
 
 @inlined
 def _limit(
-    program: Program, rows: Rows, visible: Bits, stretch: Stretch, scratch: Scratch, frame: np.record
-) -> bool:
-    """Set how far a frame may look. Returns False if a negation removes it."""
-    step = program.steps[np.uint32(frame.step)]
+    program: Program, rows: Rows, visible: Bits, stretch: Stretch, scratch: Scratch, place: _Place
+) -> tuple[int, bool]:
+    """How far a place may look, and whether it may wait for more."""
+    step = program.steps[np.uint64(place.step)]
     stop, waits = stretch.stop, not stretch.closing
-    for index in range(step.negations_from, step.negations_to if frame.count == 0 else 0):
+    if place.depth == 0 and program.window_kind == ANCHORED:
+        return stretch.first + 1, False
+    for index in range(step.negations_from, step.negations_to if place.held == 0 else 0):
         negation = program.steps[np.uint32(index)]
-        gap_start, gap_stop = frame.cursor, stop
+        gap_start, gap_stop = place.cursor, stop
         if negation.reference >= 0:
-            if frame.stop == _RESUMING:
+            if place.stop == _RESUMING:
                 continue
             gap_start, gap_stop = _gap(scratch, negation.reference, stretch.first)
         row = first_qualifying(program, rows, visible, scratch.partial, negation, gap_start, gap_stop)
         if row < gap_stop:
             if negation.reference >= 0 or step.policy == END:
-                return False
+                return _REMOVED, False
             # The gap ends at this step, whose event must come no later than the negating one.
             stop, waits = row + 1, False
-    if frame.depth == 0 and program.window_kind == ANCHORED:
-        stop, waits = stretch.first + 1, False
-    elif step.policy == NEXT:
-        row = first_in_both(visible, visible, frame.cursor, stop)
+    if step.policy == NEXT:
+        row = first_in_both(visible, visible, place.cursor, stop)
         if row < stop:
             stop, waits = row + 1, False
-    elif step.policy == EACH and step.most > step.members and not waits:
+    elif step.most > step.members and step.policy == EACH and stretch.closing:
         # Repeats past the next step's last chance would multiply without ever completing.
-        following = program.steps[frame.step + 1]
+        following = program.steps[np.uint64(place.step + 1)]
         if following.members == 1:
-            stop = last_in_both(rows.lanes[following.lane], visible, frame.cursor, stop)
-            stop = max(stop, frame.cursor)
-    frame.stop, frame.waits = stop, waits
-    return True
+            lane = rows.lanes[np.uint32(following.lane)]
+            stop = min(stop, max(place.cursor, last_in_both(lane, visible, place.cursor, stretch.stop)))
+    return stop, waits
 
 
 @inlined
 def _select(
-    program: Program, rows: Rows, visible: Bits, scratch: Scratch, frame: np.record
+    program: Program, rows: Rows, visible: Bits, scratch: Scratch, place: _Place
 ) -> tuple[int, int]:
     """The earliest row that one of the stage's free members qualifies for, and that member.
 
     A run that may end also tries the following stage, whose members are numbered after its own
     and win a tie. With no such row, the member is -1.
     """
-    step = program.steps[np.uint32(frame.step)]
+    step = program.steps[np.uint64(place.step)]
     members = tried = np.int64(step.members)
-    if step.policy != EACH and frame.count >= step.least:
-        tried += program.steps[frame.step + members].members
-    best, chosen = frame.stop, -1
+    if step.policy != EACH and place.held >= step.least:
+        tried += program.steps[np.uint64(place.step + members)].members
+    best, chosen = place.stop, -1
     for member in range(tried):
-        option = program.steps[np.uint64(frame.step + member)]
+        option = program.steps[np.uint64(place.step + member)]
         if members > 1 and scratch.partial.bound[option.variable] >= 0:
             continue
-        start = frame.cursor + (member < frame.member)
+        start = place.cursor + (member < place.member)
         stop = best + (member >= members and 0 <= chosen < members)
         row = first_qualifying(program, rows, visible, scratch.partial, option, start, stop)
         if row < stop:
@@ -168,56 +190,76 @@ def _select(
 
 
 @inlined
-def _park(program: Program, scratch: Scratch, frame: np.record) -> bool:
-    step, counts = program.steps[frame.step], scratch.partial.counts
-    is_run = step.policy != EACH and frame.count >= step.least
-    if step.policy == END or (is_run and program.steps[frame.step + 1].policy == END):
+def _park(program: Program, scratch: Scratch, place: _Place) -> bool:
+    step, counts = program.steps[np.uint64(place.step)], scratch.partial.counts
+    is_run = step.policy != EACH and place.held >= step.least
+    if step.policy == END or (is_run and program.steps[place.step + 1].policy == END):
         # It can become a candidate with no further event, and later ones must not overtake it.
-        last = scratch.partial.path[frame.depth - 1] >> VARIABLE_BITS
+        last = scratch.partial.path[place.depth - 1] >> VARIABLE_BITS
         counts[HORIZON] = min(counts[HORIZON], last)
-    return _write(scratch, frame, scratch.parked, PARKED)
+    return _write(scratch, place, scratch.parked, PARKED)
 
 
 @inlined
 def _search(
-    program: Program, rows: Rows, visible: Bits, stretch: Stretch, scratch: Scratch, depth: int
+    program: Program, rows: Rows, visible: Bits, stretch: Stretch, scratch: Scratch, place: _Place
 ) -> int:
-    """Explore everything that follows from the one frame on the stack."""
-    partial, top, status = scratch.partial, 1, DONE
-    while top > 0:
-        if scratch.halt[0] or top + 2 > len(scratch.stack) or depth >= len(partial.path):
-            status = HALTED if scratch.halt[0] else NEEDS_SCRATCH
-            break
-        top -= 1
-        frame = scratch.stack[np.uint64(top)]
-        depth = unwind(scratch, depth, frame.depth)
-        if frame.stop < 0 and not _limit(program, rows, visible, stretch, scratch, frame):
-            continue
-        index, count = np.int64(frame.step), np.int64(frame.count)
-        step, has_room = program.steps[np.uint64(index)], True
-        row, member = _select(program, rows, visible, scratch, frame)
-        if 0 <= member < step.members:
-            if step.policy == EACH and (step.members > 1 or row + 1 < frame.stop or frame.waits):
-                frame.cursor, frame.member, top = row, member + 1, top + 1
-            depth = bind(scratch, depth, program.steps[np.uint64(index + member)].variable, row)
-            partial.counts[PARTIALS] += 1
-            if count + 1 < step.most:
-                top = _push(scratch, top, index, count + 1, depth, row + 1)
-            if count + 1 == step.most or (step.policy == EACH and count + 1 >= step.least):
-                top = _push(scratch, top, index + step.members, 0, depth, row + 1)
-        elif step.policy == END and not (frame.waits and step.negations_to):
+    """Explore everything that follows from a place. The stack holds the choices not yet made."""
+    partial, top = scratch.partial, 0
+    while True:
+        index, held, depth, cursor, tried, stop, waits = place
+        step = program.steps[np.uint64(index)]
+        if stop < 0:
+            stop, waits = _limit(program, rows, visible, stretch, scratch, place)
+            place = _Place(index, held, depth, cursor, tried, stop, np.int64(waits))
+        if top + 2 > len(scratch.stack) or depth >= len(partial.path):
+            return NEEDS_SCRATCH
+        if stop == _REMOVED:
+            pass
+        elif step.most == 1:  # the common stage, kept short
+            row = first_qualifying(program, rows, visible, partial, step, cursor, stop)
+            if row < stop:
+                if step.policy == EACH:
+                    later = first_in_both(rows.lanes[np.uint32(step.lane)], visible, row + 1, stop)
+                    _save(scratch, top, _Place(index, held, depth, min(later, stop), tried, stop, np.int64(waits)))
+                    top += (later < stop) | (waits != 0)
+                bind(scratch, depth, step.variable, row)
+                partial.counts[PARTIALS] += 1
+                place = _entering(index + 1, held, depth + 1, row + 1)
+                continue
+            if waits and not _park(program, scratch, place):
+                return NEEDS_SCRATCH
+        elif step.policy == END and not (waits and step.negations_to):
             if passes(program, rows, partial, step.tests_from, step.tests_to, stretch.first):
-                has_room = _write(scratch, frame, scratch.candidates, CANDIDATES)
-        elif member < 0 and frame.waits:
-            has_room = _park(program, scratch, frame)
-        elif step.policy != EACH and count >= step.least:  # the run has ended
-            after = (partial.path[depth - 1] >> VARIABLE_BITS) + 1
-            top = _push(scratch, top, index + 1, 0, depth, after)
-        if not has_room:
-            status = NEEDS_SCRATCH
-            break
-    unwind(scratch, depth, 0)
-    return status
+                if not _write(scratch, place, scratch.candidates, CANDIDATES):
+                    return NEEDS_SCRATCH
+        else:
+            row, member = _select(program, rows, visible, scratch, place)
+            if 0 <= member < step.members:
+                bind(scratch, depth, program.steps[np.uint64(index + member)].variable, row)
+                partial.counts[PARTIALS] += 1
+                onward = _entering(index + step.members, np.int64(0), depth + 1, row + 1)
+                if step.policy == EACH:
+                    _save(scratch, top, _Place(index, held, depth, row, member + 1, stop, np.int64(waits)))
+                    _save(scratch, top + 1, onward)
+                    top += 1 + (step.least <= held + 1 < step.most)
+                place = onward if held + 1 == step.most else _entering(index, held + 1, depth + 1, row + 1)
+                continue
+            if member < 0 and waits:
+                if not _park(program, scratch, place):
+                    return NEEDS_SCRATCH
+            elif step.policy != EACH and held >= step.least:  # the run has ended
+                after = (partial.path[depth - 1] >> VARIABLE_BITS) + 1
+                place = _entering(index + 1, np.int64(0), depth, after)
+                continue
+        if top == 0 or scratch.halt[0]:
+            if program.unbinds:
+                unwind(scratch, depth, 0)
+            return HALTED if scratch.halt[0] else DONE
+        top -= 1
+        place = _restore(scratch, top)
+        if program.unbinds:
+            unwind(scratch, depth, place.depth)
 
 
 @inlined
@@ -229,23 +271,21 @@ def advance(
     Leaves the new state in `scratch.parked` and the candidates in `scratch.candidates`, for
     `settle`. `state` is not changed. The first stretch must hold the window's first row.
     """
-    counts = scratch.partial.counts
+    counts, zero = scratch.partial.counts, np.int64(0)
     counts[PARKED], counts[CANDIDATES], counts[HORIZON] = 0, 0, INT_MAX
     scratch.partial.bound[-1] = stretch.first
     opening, at = stretch.start == stretch.first, 0
     while at < (len(program.entries) if opening else len(state)):
-        depth = 0
         if opening:
-            _push(scratch, 0, program.entries[at], 0, 0, stretch.start)
-            at += 1
+            place, at = _entering(program.entries[np.uint64(at)], zero, zero, stretch.start), at + 1
+        elif state[np.uint64(at + RECORD_LENGTH)] >= len(scratch.partial.path):
+            return NEEDS_SCRATCH
         else:
-            if state[at + RECORD_LENGTH] >= len(scratch.partial.path):
-                return NEEDS_SCRATCH
+            step, held = state[np.uint64(at + RECORD_STEP)], state[np.uint64(at + RECORD_HELD)]
             depth = take_up(scratch, state, at)
-            _push(scratch, 0, state[at + RECORD_STEP], state[at + RECORD_COUNT], depth, stretch.start)
-            scratch.stack[0].stop = _RESUMING
+            place = _Place(step, held, depth, stretch.start, zero, np.int64(_RESUMING), zero)
             at += RECORD_BINDINGS + depth
-        status = _search(program, rows, visible, stretch, scratch, depth)
+        status = _search(program, rows, visible, stretch, scratch, place)
         if status != DONE:
             return status
     return DONE

@@ -64,6 +64,7 @@ def compile_plan(outline: Outline, events: EventTable, shortcuts: Shortcuts) -> 
         _ints(outputs),
         np.array([name in outline.consumed for name in outline.variables] + [False]),
         windowing.kind,
+        any(step.get("most", 1) > 1 for step in table.steps) or bool(outline.repeated),
     )
     values = [
         p.Value(output.name.text, types.kind(output.value), text_of(output.value))
@@ -85,14 +86,15 @@ def _layout(table: StepTable, keys: list[s.Name], partition: list[s.Name], clock
     for key in partition:
         if types.column(key).kind is Kind.LIST:
             raise key.at.error(f"Cannot partition by '{key.text}': it holds lists.")
-    lanes = list(enumerate(table.lanes))
+    lanes, null = list(enumerate(table.lanes)), types.events.null
+    nullable = [key.slot for key in map(types.column, partition) if key.nullable]
     return p.Layout(
         np.array([(lane, *kept) for lane, (ranges, _) in lanes for kept in ranges], p.FILTER),
         _ints([(lane, entry) for lane, (_, entries) in lanes for entry in entries], 2),
         len(lanes),
         _ints(table.coder.slots),
         _ints([(key.slot, key.least, key.most) for key in map(types.column, keys)], 3),
-        _ints([key.slot for key in map(types.column, partition) if key.nullable]),
+        np.array([(0, p.REMOVE_RANGE, slot, null, null) for slot in nullable], p.FILTER),
         clock,
     )
 

@@ -105,6 +105,7 @@ class Program(NamedTuple):
     outputs: Ints  # where each value's code starts
     consumes: np.ndarray  # bool, by variable; the last variable is the window's opener
     window_kind: int
+    unbinds: bool  # whether conditions ask if a variable is bound: with a SET or a repeat
 
 
 # A rule's `entries`: its positive steps come first, then a step that holds its filters, then the
@@ -120,7 +121,7 @@ class Layout(NamedTuple):
     lane_count: int
     slots: Ints  # the table's column for each of a row's columns
     keys: Ints  # [slot, least, most] of the columns that rows are grouped by
-    needed: Ints  # slots that must not be null: those of PARTITION BY
+    common: np.ndarray  # FILTER that every row passes, such as a PARTITION BY key not being null
     clock: int
 
 
