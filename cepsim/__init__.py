@@ -1,0 +1,38 @@
+"""Simulate and verify parallel complex event processing engines."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from cepsim.errors import CepsimError, CepsimWarning, Unsupported
+
+if TYPE_CHECKING:
+    from cepsim.api import compare, run
+    from cepsim.events.read import read_events
+    from cepsim.events.table import EventTable
+    from cepsim.results.diff import first_difference
+    from cepsim.results.result import Result
+
+__all__ = [
+    "CepsimError", "CepsimWarning", "EventTable", "Result", "Unsupported", "compare",
+    "first_difference", "read_events", "run",
+]  # fmt: skip
+
+# Loaded on first use, so that `cepsim --help` does not wait for Numba and Arrow.
+_HOMES = {
+    "EventTable": "events.table",
+    "Result": "results.result",
+    "compare": "api",
+    "first_difference": "results.diff",
+    "read_events": "events.read",
+    "run": "api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'cepsim' has no attribute '{name}'")
+    return getattr(import_module(f"cepsim.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,7 +1,9 @@
 """The errors that users can cause, and the hints that go with them."""
 
 import difflib
+import traceback
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class CepsimError(Exception):
@@ -10,6 +12,10 @@ class CepsimError(Exception):
 
 class Unsupported(CepsimError):
     """An engine cannot run a query. The message says why, and which engines can."""
+
+
+class EngineFailure(CepsimError):
+    """A simulated engine crashed or deadlocked."""
 
 
 class CepsimWarning(UserWarning):
@@ -27,3 +33,12 @@ def did_you_mean(name: str, known: Iterable[str], label: str) -> str:
         return f"There are no {label}."
     more = ", ..." if len(names) > 20 else ""
     return f"The {label} are: {', '.join(names[:20])}{more}."
+
+
+def describe_crash(error: BaseException) -> str:
+    """An exception from someone else's code, in one line with its place."""
+    while error.__cause__ is not None and type(error.__cause__) is type(error):
+        error = error.__cause__  # SimPy raises a copy
+    frames = traceback.extract_tb(error.__traceback__)
+    place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
+    return f"{type(error).__name__}: {error}{place * (not isinstance(error, SyntaxError))}"

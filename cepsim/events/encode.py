@@ -112,7 +112,7 @@ def build_table(
     if arrival_ticks is not None and order is not None:
         arrival_ticks = arrival_ticks[order]
     return EventTable(
-        cells, null, columns, unusable, encoder.strings, encoder.lists(), time, ticks_slot,
+        cells, null, columns, unusable, encoder.distinct(typed["type"].values), encoder.strings, encoder.lists(), time, ticks_slot,
         arrival_order, arrival_ticks,
     )  # fmt: skip
 
@@ -173,6 +173,9 @@ class _Encoder:
             return Kind.LIST, np.arange(before, before + len(values))
         kind = Kind.BOOL if pa.types.is_boolean(values.type) else Kind.INT
         return kind, _filled(values.cast(pa.int64()))
+
+    def distinct(self, values: pa.Array) -> list[str]:
+        return sorted(self.coded[id(values)].dictionary.to_pylist())
 
     def lists(self) -> Lists:
         if not self.list_columns:

@@ -35,6 +35,7 @@ class EventTable:
     null: int  # marks an empty cell; no real cell has this value
     columns: dict[str, Column]
     unusable: dict[str, str]  # the other columns of the source, and why a query cannot read them
+    types: list[str]
     strings: pa.Array
     lists: Lists
     time: TimeBase

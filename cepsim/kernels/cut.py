@@ -89,9 +89,12 @@ def _end_early(
 
 
 def cut_windows(
-    plan: p.Plan, rows: Rows, starts: Indexes, owned: Owned, allowance: Allowance
+    plan: p.Plan, rows: Rows, starts: Indexes, owned: Owned, allowance: Allowance, until: bool = True
 ) -> np.ndarray:
-    """The windows that open at positions `owned[0]` up to `owned[1]`."""
+    """The windows that open at positions `owned[0]` up to `owned[1]`.
+
+    Without `until`, the caller tests for UNTIL itself.
+    """
     windowing = plan.windowing
     if windowing.kind == p.HOPPING:
         arguments = windowing, rows, starts, owned, plan.layout.clock != p.TICKS
@@ -103,7 +106,7 @@ def cut_windows(
     openers = np.bitwise_or.reduce(rows.lanes[windowing.openers])
     windows = empty(member_count(openers), dtype=WINDOW)
     windows = windows[: _at_openers(windowing, rows, starts, owned, openers, windows)]
-    if windowing.until >= 0:
+    if until and windowing.until >= 0:
         everything, partial = all_rows(len(rows.cells)), new_partial(plan)
         _end_early(windowing, plan.program, rows, everything, partial, windows, allowance.halt)
         allowance.check()

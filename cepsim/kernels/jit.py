@@ -1,6 +1,7 @@
 """How kernels are compiled and cached."""
 
 import hashlib
+import logging
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -10,7 +11,7 @@ import numba
 import numpy as np
 import platformdirs
 from llvmlite import ir
-from numba.core import cgutils
+from numba.core import cgutils, event
 from numba.extending import intrinsic, overload
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -30,6 +31,11 @@ def inlined(function: F) -> F:
 def part(function: F) -> F:
     """A part of a kernel that stays a call. Only compiled code may call it."""
     return numba.njit(**_PART)(function)
+
+
+def helper(function: F) -> F:
+    """A part of a kernel that may allocate. Only a kernel or another helper may call it."""
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_COMMON)(function)
 
 
 def pointer(array: np.ndarray) -> np.ndarray:
@@ -83,6 +89,23 @@ def kernel(function: F) -> F:
         return numba.njit(cache=True, nogil=True, **_COMMON)(function)
     finally:
         numba.config.CACHE_DIR = configured
+
+
+class _CompileNotice(event.Listener):
+    said = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.said and started.data["dispatcher"].py_func.__module__.startswith("cepsim."):
+            self.said = True
+            logging.getLogger("cepsim").warning(
+                "Compiling kernels. This takes some seconds, once: they are kept for every query."
+            )
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())
 
 
 @cache

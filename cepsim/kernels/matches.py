@@ -31,10 +31,9 @@ class Matches(NamedTuple):
         return copied
 
     def take(self, indexes: Ints) -> "Matches":
-        """The matches at some distinct indexes."""
-        offsets = self.offsets()
-        is_whole = len(indexes) == len(self.heads)
-        size = len(self.bindings) if is_whole else int(self.heads[indexes, LENGTH].sum())
+        offsets, lengths = self.offsets(), self.heads[:, LENGTH]
+        is_even = len(lengths) and len(lengths) * lengths.max() == len(self.bindings)
+        size = int(len(indexes) * lengths[0] if is_even else lengths[indexes].sum())
         taken = Matches(empty(len(indexes), self.heads.shape[1]), empty(size))
         _take(self, offsets, indexes, taken)
         return taken

@@ -94,11 +94,11 @@ class Allowance:
     def left(self) -> int:
         return int(self.megabytes * 2**20) - self._spent
 
-    def spend(self, size: int, query: str) -> None:
+    def spend(self, size: int, query: str, what: str = "matches") -> None:
         with self._lock:
             self._spent += size
         if self.left < 0:
-            raise self.exceeded(query)
+            raise self.exceeded(query, what)
 
     def exceeded(self, query: str, what: str = "matches") -> CepsimError:
         return CepsimError(

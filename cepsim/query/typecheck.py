@@ -46,7 +46,7 @@ class Types:
             return events.columns[name.text]
         if name.text in events.unusable:
             raise name.at.error(f"Cannot use '{name.text}'. {events.unusable[name.text]}")
-        if len(events) == 0:
+        if len(events) == 0:  # nothing shows what the attributes would have been
             return events.columns["id"]._replace(kind=Kind.EMPTY)
         hint = did_you_mean(name.text, [*events.columns, *events.unusable], "attributes")
         raise name.at.error(f"No event has an attribute '{name.text}'. {hint}")

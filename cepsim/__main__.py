@@ -1,0 +1,3 @@
+from cepsim.cli.main import main
+
+main()

@@ -1,0 +1,106 @@
+"""Arguments and options that several commands share."""
+
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from cepsim.errors import CepsimError
+
+if TYPE_CHECKING:
+    from cepsim.query.outline import Outline
+    from cepsim.task import Task
+
+Query = Annotated[str, typer.Argument(help="A query file, or the query's text.", metavar="QUERY")]
+Events = Annotated[
+    str,
+    typer.Argument(help="CSV, TSV, JSON Lines or Parquet; - is standard input.", metavar="EVENTS"),
+]
+
+
+def _text(flag: str, metavar: str, help: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=help, show_default=False)
+
+
+Ts = Annotated[str | None, _text("--ts", "COLUMN", "The column of event times.")]
+Type = Annotated[str | None, _text("--type", "COLUMN", "The column of event types.")]
+Id = Annotated[str | None, _text("--id", "COLUMN", "The column of unique ids; '' for none.")]
+Arrival = Annotated[str | None, _text("--arrival", "COLUMN", "The column of arrival times; '' for none.")]
+TimeUnit = Annotated[str | None, _text("--time-unit", "UNIT", "What a numeric ts counts: ms, s, ...")]
+Slack = Annotated[str | None, _text("--slack", "K", "How far behind an event may arrive: 5, 120min.")]
+Late = Annotated[str, typer.Option(metavar="error|drop", help="What to do with a late event.")]
+Seed = Annotated[int, typer.Option(help="Fixes the modelled machine's schedule.")]
+Pace = Annotated[
+    str | None,
+    _text("--pace", "fast|trace", "Feed events at full speed (default) or at their arrival times."),
+]
+Speedup = Annotated[float | None, _text("--speedup", "X", "Play the trace this much faster.")]
+Set = Annotated[
+    list[str] | None,
+    _text("--set", "NAME=VALUE", "An option of the engine or the machine; `cepsim engines` lists them."),
+]
+MaxMatchMb = Annotated[float, typer.Option(metavar="MB", help="Stop if matches need more memory.")]
+
+_LISTED_LATE_IDS = 20
+
+
+def note(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def query_text(argument: str) -> tuple[str, str]:
+    """The text of QUERY, and what messages call it."""
+    is_text = len(argument.split()) > 1 and not argument.endswith(".cep")
+    if is_text and not os.path.exists(argument):
+        return argument, "query"
+    try:
+        return Path(argument).read_text(encoding="utf-8-sig"), argument
+    except OSError as error:
+        raise CepsimError(f"Cannot read the query file {argument}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise CepsimError(f"The query file {argument} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def load_queries(argument: str) -> "tuple[Outline, ...]":
+    from cepsim.query.read import read_queries
+
+    return read_queries(*query_text(argument))
+
+
+@dataclass(frozen=True)
+class Columns:
+    ts: str | None
+    type: str | None
+    id: str | None
+    arrival: str | None
+    time_unit: str | None
+
+
+def load_task(
+    query: str, events: str, columns: Columns, slack: str | None, late: str, max_match_mb: float
+) -> "Task":
+    queries = load_queries(query)
+    from cepsim.task import Task, read_for
+
+    task = Task(queries, read_for(queries, events, **vars(columns)), slack, late.lower(), max_match_mb)
+    task.warn_of_unknown_types()
+    if task.late_ids:
+        listed = ", ".join(map(str, task.late_ids[:_LISTED_LATE_IDS]))
+        more = ", ... (`run --late-ids FILE` lists all)" * (len(task.late_ids) > _LISTED_LATE_IDS)
+        note(f"Dropped {len(task.late_ids):,} late events, with ids {listed}{more}")
+    return task
+
+
+def engine_options(settings: list[str] | None, pace: str | None, speedup: float | None) -> dict[str, Any]:
+    options: dict[str, Any] = {}
+    for setting in settings or ():
+        name, equals, value = setting.partition("=")
+        if not equals:
+            raise CepsimError(f"--set takes NAME=VALUE, not '{setting}'.")
+        options[name.strip().replace("-", "_")] = value.strip()
+    if speedup is not None:
+        options |= {"pace": "trace", "speedup": speedup}
+    return options | ({"pace": pace.lower()} if pace else {})

@@ -1,0 +1,62 @@
+"""The entry point: commands, exit statuses, and errors without tracebacks."""
+
+import os
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+from cepsim.cli import about, compare, diff, run
+from cepsim.cli.common import note
+from cepsim.errors import CepsimError
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+for command in (run.run, compare.compare, diff.diff, about.explain, about.engines):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"cepsim {version('cepsim')}")
+        raise typer.Exit
+
+
+@app.callback()
+def cepsim(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Simulate and verify parallel complex event processing engines.
+
+    Exit status: 0 fine, 1 results differ, 2 bad input or an unsupported query.
+    """
+
+
+def main() -> None:
+    warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
+    status = 0
+    try:
+        app(prog_name="cepsim")
+    except SystemExit as ended:
+        status = ended.code if isinstance(ended.code, int) else 0
+    except CepsimError as error:
+        note(f"error: {error}")
+        status = 2
+    except MemoryError:
+        note("error: Out of memory. Use fewer events, or a lower --max-match-mb.")
+        status = 2
+    except OSError as error:
+        note(f"error: {error.strerror or error}.")
+        status = 2
+    except KeyboardInterrupt:
+        status = 130
+    if status == 130:
+        note("Interrupted.")
+        os._exit(status)  # without waiting for a thread that is still compiling
+    sys.exit(status)

@@ -1,0 +1,81 @@
+"""`cepsim run`."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cepsim.cli import common, figures
+from cepsim.cli.progress import Reporter
+from cepsim.errors import CepsimError
+
+if TYPE_CHECKING:
+    from cepsim.results.result import Result
+
+
+def run(
+    query: common.Query,
+    events: common.Events,
+    engine: Annotated[str, typer.Option(help="An engine's name, or file.py:Class.")] = "reference",
+    cores: Annotated[int, typer.Option(help="Workers of a simulated engine.")] = 1,
+    slack: common.Slack = None,
+    late: common.Late = "error",
+    seed: common.Seed = 0,
+    output: Annotated[
+        Path | None,
+        typer.Option("-o", "--output", help="A .jsonl, .csv or .parquet file for the matches."),
+    ] = None,
+    metrics: Annotated[Path | None, typer.Option(help="A .json file for the metrics.")] = None,
+    late_ids: Annotated[Path | None, typer.Option(help="A .txt file for the late events' ids.")] = None,
+    ts: common.Ts = None,
+    type: common.Type = None,
+    id: common.Id = None,
+    arrival: common.Arrival = None,
+    time_unit: common.TimeUnit = None,
+    pace: common.Pace = None,
+    speedup: common.Speedup = None,
+    settings: common.Set = None,
+    max_match_mb: common.MaxMatchMb = 1024,
+) -> None:
+    """Find the matches of a query, and print them as JSON lines."""
+    from cepsim.results.files import SUFFIXES, check_destination, replacing
+    from cepsim.results.jsonl import json_lines
+
+    for path, suffixes in ((output, SUFFIXES), (metrics, (".json",)), (late_ids, (".txt",))):
+        if path and check_destination(path, suffixes).exists():
+            for source in filter(os.path.exists, (query, events)):
+                if path.expanduser().samefile(source):
+                    raise CepsimError(f"Writing {path} would overwrite an input. Pick another name.")
+    options = common.engine_options(settings, pace, speedup)
+    with Reporter("reading") as reporter:
+        columns = common.Columns(ts, type, id, arrival, time_unit)
+        task = common.load_task(query, events, columns, slack, late, max_match_mb)
+        result = task.run(engine, cores, seed, options, reporter.stage(engine))
+        if output:
+            reporter.stage("writing")
+            result.write(output)
+    if not output:
+        sys.stdout.buffer.writelines(json_lines(result.tables))
+        sys.stdout.buffer.flush()
+    if metrics:
+        with replacing(metrics.expanduser()) as file:
+            file.write(json.dumps({"version": 1} | result.metrics, indent=2).encode() + b"\n")
+    if late_ids:
+        with replacing(late_ids.expanduser()) as file:
+            file.write("".join(f"{late_id}\n" for late_id in result.late_ids).encode())
+    common.note(_summary(result))
+
+
+def _summary(result: "Result") -> str:
+    metrics = result.metrics
+    summary = f"{len(result):,} match{'es' * (len(result) != 1)} in {metrics['events']:,} events."
+    if metrics["simulated"]:
+        median, _, most = figures.latencies(metrics, len(result))
+        summary += (
+            f" Simulated: {figures.amount(metrics['throughput_eps'])} events/s, latency {median} "
+            f"(median) and {most} (max), {metrics['events_sent']:,} events sent."
+        )
+    return summary

@@ -1,0 +1,1 @@
+"""Example queries, and a month of flights to run them on."""

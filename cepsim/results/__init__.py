@@ -1,0 +1,1 @@
+"""Results: as tables and records, in files, and compared."""

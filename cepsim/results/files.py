@@ -1,0 +1,83 @@
+"""Write result files: JSON Lines, CSV and Parquet."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cepsim.errors import CepsimError
+from cepsim.results.jsonl import json_lines, json_text
+from cepsim.results.tables import iso_text
+
+SUFFIXES = (".jsonl", ".csv", ".parquet")
+
+# A spreadsheet would run these as formulas. A leading apostrophe keeps them text.
+_FORMULA = r"^('*[-+=@\t\r])"
+
+
+def flat_table(tables: dict[str, pa.Table]) -> pa.Table:
+    """All queries in one table. A name that two queries give different types gets `@query` added."""
+    types: dict[str, pa.DataType] = {}
+    parts = []
+    for query, table in tables.items():
+        names = [
+            field.name if types.setdefault(field.name, field.type) == field.type
+            else f"{field.name}@{query}"
+            for field in table.schema
+        ]  # fmt: skip
+        parts.append(table.rename_columns(names).add_column(0, "query", pa.repeat(query, len(table))))
+    return pa.concat_tables(parts, promote_options="default")
+
+
+def check_destination(path: str | os.PathLike[str], suffixes: tuple[str, ...] = SUFFIXES) -> Path:
+    destination = Path(path).expanduser()
+    if destination.suffix.lower() not in suffixes:
+        raise CepsimError(f"Cannot write {path}: the name must end in {' or '.join(suffixes)}.")
+    if not destination.parent.is_dir():
+        raise CepsimError(f"Cannot write {path}: there is no folder {destination.parent}.")
+    return destination
+
+
+@contextmanager
+def replacing(destination: Path) -> Iterator[BinaryIO]:
+    """A file that takes the destination's place only if the block ends well."""
+    target = destination.resolve()
+    draft = target.with_name(f".{target.name}.{os.getpid()}.part")
+    try:
+        with draft.open("xb") as file:
+            if target.is_file():
+                shutil.copymode(target, draft)
+            yield file
+        draft.replace(target)
+    except OSError as error:
+        raise CepsimError(f"Cannot write {destination}: {error.strerror or error}.") from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_file(tables: dict[str, pa.Table], path: str | os.PathLike[str]) -> None:
+    destination = check_destination(path)
+    with replacing(destination) as file:
+        if destination.suffix.lower() == ".jsonl":
+            file.writelines(json_lines(tables))
+        elif destination.suffix.lower() == ".parquet":
+            import pyarrow.parquet
+
+            pyarrow.parquet.write_table(flat_table(tables), file)
+        else:
+            import pyarrow.csv
+
+            table = flat_table(tables)
+            cells = [_csv_cells(column.combine_chunks()) for column in table.columns]
+            pyarrow.csv.write_csv(pa.table(cells, names=table.column_names), file)
+
+
+def _csv_cells(column: pa.Array) -> pa.Array:
+    if column.type in (pa.string(), pa.large_string()):
+        return pc.replace_substring_regex(column, _FORMULA, r"'\1")
+    return json_text(column) if pa.types.is_nested(column.type) else iso_text(column)

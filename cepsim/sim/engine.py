@@ -1,0 +1,52 @@
+"""The `Engine` protocol."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
+
+from cepsim.events.table import EventTable
+from cepsim.kernels.state import Allowance
+from cepsim.query.compile import Shortcuts
+from cepsim.query.outline import Outline
+from cepsim.query.plan import Plan
+from cepsim.sim import settings
+from cepsim.sim.primitives import Machine
+from cepsim.sim.sink import Sink
+from cepsim.sim.source import InOrder, Source
+
+
+@dataclass(frozen=True)
+class Job:
+    plans: list[Plan]
+    sinks: list[Sink]  # one for each plan
+    events: EventTable  # an engine may read an event only once the source has handed it out
+    source: Source
+    slack: int | None  # in ticks; late events are already left out
+    allowance: Allowance
+
+    def in_order(self, machine: Machine) -> InOrder:
+        """The source behind a K-slack buffer."""
+        return InOrder(self.source, self.events, self.slack, machine)
+
+
+class Engine(Protocol):
+    """Subclass this and write `build`. The docstring's first line describes the engine."""
+
+    Options: ClassVar[type[settings.Options]] = settings.Options
+    probes: ClassVar[tuple[str, ...]] = ()  # the names it passes to `machine.probe`
+    options: Any
+
+    def __init__(self, options: Any) -> None:
+        self.options = options
+
+    @classmethod
+    def refusal(cls, query: Outline) -> str | None:
+        """Why the engine cannot run a query, or None if it can."""
+        return None
+
+    def shortcuts(self) -> Shortcuts:
+        """How the job's plans are compiled."""
+        return Shortcuts()
+
+    def build(self, job: Job, machine: Machine) -> None:
+        """Start the engine's processes."""
+        raise NotImplementedError

@@ -1,0 +1,73 @@
+"""What a user can set on the modelled machine."""
+
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from cepsim.errors import CepsimError
+
+M = TypeVar("M", bound="Options")
+
+
+class Options(BaseModel):
+    """Base of all settings, an engine's own included."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @classmethod
+    def picked_from(cls: type[M], given: dict[str, Any]) -> M:
+        """An instance made of those of the given values that are its fields."""
+        try:
+            return cls(**{name: given[name] for name in given.keys() & cls.model_fields.keys()})
+        except ValidationError as error:
+            fault = error.errors()[0]
+            name = ".".join(map(str, fault["loc"]))
+            raise CepsimError(f"{name}={fault['input']}: {fault['msg']}.") from None
+
+
+def _cost(nanoseconds: float, description: str) -> Any:
+    return Field(nanoseconds, ge=0, le=1e12, description=description)
+
+
+class Costs(Options):
+    """Nanoseconds on a core for each counted operation.
+
+    The defaults are assumptions, round numbers of the size that compiled code takes.
+    """
+
+    ingest_ns: float = _cost(10, "take an event from the source")
+    reorder_ns: float = _cost(5, "one step in the K-slack heap")
+    filter_ns: float = _cost(1, "one column filter on one event")
+    lookup_ns: float = _cost(5, "find an event's key group")
+    window_ns: float = _cost(20, "open or close a window")
+    visit_ns: float = _cost(5, "look at an event for a window or a partial match")
+    condition_ns: float = _cost(5, "test one condition")
+    partial_ns: float = _cost(15, "make a partial match")
+    match_ns: float = _cost(30, "make a match")
+    hand_off_ns: float = _cost(10, "send or receive one item")
+    merge_ns: float = _cost(10, "put one item in order")
+    lock_ns: float = _cost(20, "take a lock")
+
+    def of(self, counts: dict[str, float]) -> float:
+        return sum(count * getattr(self, f"{kind}_ns") for kind, count in counts.items())
+
+
+class Settings(Options):
+    pace: Literal["fast", "trace"] = Field(
+        "fast", description="feed events as fast as they are taken, or at their arrival times"
+    )
+    speedup: float = Field(1, ge=1e-6, description="at the trace's pace, play it this much faster")
+    quantum: int | None = Field(
+        None, ge=1, description="most events handled between two yields; by default it fits the stream"
+    )
+    queue_capacity: int = Field(65_536, ge=1, description="items in a queue before senders wait")
+    link_latency_us: float = Field(20, ge=0, le=1e12, description="a link's one-way delay")
+    link_jitter_us: float = Field(0, ge=0, le=1e12, description="most extra delay, drawn uniformly")
+    link_gbit_s: float = Field(10, ge=1e-9, description="each link's bandwidth")
+    helper_cores: bool = Field(
+        True, description="give the splitter and the merger cores of their own"
+    )
+
+    def quantum_for(self, events: int) -> int:
+        """Small against the stream and the queues, so that batching hardly shows in the figures."""
+        return self.quantum or max(1, min(events // 256, self.queue_capacity // 16, 4096))

@@ -1,0 +1,99 @@
+"""Run one engine on one modelled machine, and work out the metrics."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from cepsim.errors import CepsimError, did_you_mean
+from cepsim.events.table import EventTable
+from cepsim.kernels.state import Allowance
+from cepsim.query.compile import compile_plan
+from cepsim.query.outline import Outline
+from cepsim.sim.engine import Engine, Job
+from cepsim.sim.machine import SimulatedMachine
+from cepsim.sim.schedule import Schedule
+from cepsim.sim.settings import Costs, Settings
+from cepsim.sim.sink import Delivered, Sink
+from cepsim.sim.source import Source
+
+
+def option_names(engine: type[Engine]) -> list[str]:
+    return [name for model in (engine.Options, Settings, Costs) for name in model.model_fields]
+
+
+def check_option_names(names: Iterable[str], engines: Iterable[type[Engine]]) -> None:
+    known = dict.fromkeys(name for engine in engines for name in option_names(engine))
+    for name in names:
+        if name not in known:
+            raise CepsimError(f"There is no option '{name}'. {did_you_mean(name, known, 'options')}")
+
+
+@dataclass(frozen=True)
+class Setup:
+    """An engine with its options, on a machine."""
+
+    engine: Engine
+    cores: int
+    settings: Settings = field(default_factory=Settings)
+    costs: Costs = field(default_factory=Costs)
+
+    @classmethod
+    def of(cls, engine: type[Engine], cores: int, options: dict[str, Any]) -> "Setup":
+        check_option_names(options, [engine])
+        settings = Settings.picked_from(options)
+        if "speedup" in options and settings.pace != "trace":
+            raise CepsimError("A speed-up applies only at the trace's pace. Add --pace trace.")
+        return cls(engine(engine.Options.picked_from(options)), cores, settings, Costs.picked_from(options))
+
+
+class Simulation:
+    def __init__(
+        self,
+        setup: Setup,
+        queries: Sequence[Outline],
+        events: EventTable,
+        slack: int | None,
+        schedule: Schedule,
+        allowance: Allowance,
+        progress: Callable[[float], None] = lambda events: None,
+    ) -> None:
+        self.engine = setup.engine
+        quantum = setup.settings.quantum_for(len(events))
+        self.machine = SimulatedMachine(setup.cores, setup.settings, setup.costs, schedule, quantum)
+        plans = [compile_plan(query, events, setup.engine.shortcuts()) for query in queries]
+        sinks = [Sink(plan, self.machine) for plan in plans]
+        source = Source(events, self.machine, setup.settings, progress)
+        self.job = Job(plans, sinks, events, source, slack, allowance)
+
+    def run(self, on_turn: Callable[[], None] | None = None) -> list[Delivered]:
+        self.engine.build(self.job, self.machine)
+        self.machine.run(on_turn or self.job.allowance.check)
+        return [sink.delivered() for sink in self.job.sinks]
+
+    def metrics(self, delivered: list[Delivered]) -> dict[str, Any]:
+        machine, arrived_ns = self.machine, self.job.source.arrived_ns
+        latencies = np.concatenate([d.confirmed_ns - d.last_arrival_ns(arrived_ns) for d in delivered])
+        waits = np.concatenate([d.emitted_ns - d.confirmed_ns for d in delivered])
+        return {
+            "simulated": True,
+            "pace": machine.settings.pace,
+            "quantum": machine.quantum,
+            "duration_s": machine.now_ns / 1e9,
+            "throughput_eps": len(arrived_ns) * 1e9 / max(machine.now_ns, 1),
+            **_spread("latency", latencies),
+            **_spread("order_wait", waits),
+            "utilisation": machine.utilisation(),
+            "peak_state_bytes": machine.peak_state_bytes,
+            "events_sent": machine.events_sent,
+            "bytes_sent": machine.bytes_sent,
+            "work": dict(sorted(machine.work.items())),
+        }
+
+
+def _spread(name: str, nanoseconds: np.ndarray) -> dict[str, float]:
+    levels = {"median": 0.5, "p99": 0.99, "max": 1.0}
+    sample = nanoseconds if len(nanoseconds) else np.zeros(1)
+    values = np.quantile(sample, list(levels.values()), method="inverted_cdf")
+    return {f"{name}_{level}_s": float(value) / 1e9 for level, value in zip(levels, values, strict=True)}

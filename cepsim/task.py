@@ -1,0 +1,213 @@
+"""A task: checked queries and events, which any engine can then be run on."""
+
+import threading
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from functools import partial
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from cepsim.errors import CepsimError, CepsimWarning, EngineFailure, Unsupported, describe_crash, did_you_mean
+from cepsim.events.read import read_events
+from cepsim.events.slack import Slack, drop_late, slack_ticks
+from cepsim.events.table import EventTable
+from cepsim.kernels.matches import Matches
+from cepsim.kernels.state import Allowance
+from cepsim.query.compile import compile_plan
+from cepsim.query.outline import Outline, attributes, roles
+from cepsim.query.plan import Plan
+from cepsim.reference import spec
+from cepsim.reference.engine import SHORTCUTS, Reference, available_threads
+from cepsim.reference.spec.values import Overflow, TooMany
+from cepsim.results.result import Answer, Result
+from cepsim.results.tables import check_values, overflow_error, table_of_arrays, table_of_objects
+
+if TYPE_CHECKING:
+    from cepsim.sim.engine import Engine
+
+SEQUENTIAL = {
+    "spec": "The semantics in plain Python: slow, and plainly right.",
+    "reference": "The compiled sequential engine.",
+}
+MAX_CORES = 1024
+MAX_MATCH_MB = 1024
+_SPEC_MATCH_BYTES = 1000  # about what a match takes as Python objects
+
+T = TypeVar("T")
+Progress = Callable[[float], None]  # told the share of a run that is done
+
+
+def read_for(queries: Sequence[Outline], source: Any, **columns: str | None) -> EventTable:
+    """Read events, loading only the attributes that the queries use."""
+    wanted = {name.text for query in queries for name in attributes(query)}
+    return read_events(source, attributes=wanted, **columns)
+
+
+def refusals(queries: Sequence[Outline]) -> dict[str, str | None]:
+    """For every known engine, why it cannot run the queries; None if it can."""
+    from cepsim.sim.registry import engine_names, load_engine
+
+    simulated = {name: refusal(load_engine(name), queries) for name in engine_names()}
+    return dict.fromkeys(SEQUENTIAL) | simulated
+
+
+def refusal(engine: type["Engine"], queries: Sequence[Outline]) -> str | None:
+    reasons = ((query.query.name, engine.refusal(query)) for query in queries)
+    return next((f"cannot run query '{name}': {why}" for name, why in reasons if why), None)
+
+
+def label(engine: str | type["Engine"]) -> str:
+    return engine if isinstance(engine, str) else engine.__name__
+
+
+class Task:
+    def __init__(
+        self,
+        queries: Sequence[Outline],
+        events: EventTable,
+        slack: Slack | None = None,
+        late: str = "error",
+        max_match_mb: float = MAX_MATCH_MB,
+    ) -> None:
+        if late not in ("error", "drop"):
+            raise CepsimError(f"late must be 'error' or 'drop', not {late!r}.")
+        if not (isinstance(max_match_mb, int | float) and 0 < max_match_mb < 2**40):
+            raise CepsimError(f"max_match_mb must be a number above zero, not {max_match_mb!r}.")
+        self.queries, self.max_match_mb = queries, max_match_mb
+        self.arrived = self.events = events  # with and without the late ones
+        self.slack = None if slack is None else slack_ticks(slack, events)
+        self.late_ids: list[int] = []
+        if self.slack is not None:
+            self.events, late_ids = drop_late(events, self.slack, allowed=late == "drop")
+            self.late_ids = late_ids.tolist()
+        self.plans = [compile_plan(query, self.events, SHORTCUTS) for query in queries]
+
+    def warn_of_unknown_types(self) -> None:
+        events = self.arrived
+        named = (name for query in self.queries for role in roles(query) for name in role.types or ())
+        for name in dict.fromkeys(named if len(events) else ()):
+            if name not in events.types:
+                hint = did_you_mean(name, events.types, "types")
+                warnings.warn(f"No event has type '{name}'. {hint}", CepsimWarning, stacklevel=4)
+
+    def run(
+        self,
+        engine: str | type["Engine"] = "reference",
+        cores: int = 1,
+        seed: int = 0,
+        options: dict[str, Any] | None = None,
+        progress: Progress | None = None,
+    ) -> Result:
+        cores = core_count(cores)
+        if not isinstance(seed, Integral):
+            raise CepsimError(f"seed must be a whole number, not {seed!r}.")
+        allowance, options = Allowance(self.max_match_mb), dict(options or {})
+        if engine not in SEQUENTIAL:
+            advance = _counter(progress, len(self.events))
+            work = partial(self._simulate, engine, cores, seed, options, allowance, advance)
+            return _interruptibly(work, allowance)
+        given = options.pop("threads", None) if engine == "reference" else None
+        threads = available_threads() if given is None else core_count(given, "threads")
+        if options:
+            raise CepsimError(f"{engine} is not simulated, and has no option '{next(iter(options))}'.")
+        started = time.perf_counter()
+        if engine == "spec":
+            answers = self._spec(allowance)
+        else:
+            advance = _counter(progress, len(self.events) * len(self.plans))
+            references = [Reference(plan, self.events, allowance, advance) for plan in self.plans]
+            found = _interruptibly(lambda: [each.run(threads) for each in references], allowance)
+            answers = self.answers(self.plans, found)
+        return self.result(answers, {"simulated": False, "wall_s": time.perf_counter() - started})
+
+    def answers(self, plans: list[Plan], found: list[Matches]) -> list[Answer]:
+        for plan, matches in zip(plans, found, strict=True):
+            check_values(plan, matches, self.events)
+        return [
+            Answer(plan.name, len(matches.heads), partial(table_of_arrays, plan, matches, self.events))
+            for plan, matches in zip(plans, found, strict=True)
+        ]
+
+    def result(self, answers: list[Answer], metrics: dict[str, Any]) -> Result:
+        counts = {"events": len(self.events), "late_events": len(self.late_ids)}
+        return Result(answers, counts | metrics, self.late_ids)
+
+    def _spec(self, allowance: Allowance) -> list[Answer]:
+        stream, answers = spec.stream_of(self.arrived.arrived_rows(), self.slack), []
+        for plan in self.plans:
+            found, most = [], allowance.left // _SPEC_MATCH_BYTES
+            try:
+                for match in spec.matches(plan.outline.query, stream, self.arrived.time, most):
+                    allowance.spend(_SPEC_MATCH_BYTES, plan.name)
+                    ids = {v: [e.attributes["id"] for e in held] for v, held in match.events.items()}
+                    found.append((match.window, ids, match.values))
+            except Overflow as error:
+                raise overflow_error(plan, *error.args) from None
+            except (TooMany, RecursionError):
+                raise allowance.exceeded(plan.name) from None
+            table = partial(table_of_objects, plan, found, self.events)
+            answers.append(Answer(plan.name, len(found), table))
+        return answers
+
+    def _simulate(
+        self, name: str | type["Engine"], cores: int, seed: int, options: dict[str, Any],
+        allowance: Allowance, advance: Callable[[float], None],
+    ) -> Result:  # fmt: skip
+        from cepsim.sim.registry import load_engine
+        from cepsim.sim.schedule import Schedule
+        from cepsim.sim.simulate import Setup, Simulation
+
+        engine = load_engine(name)
+        if why := refusal(engine, self.queries):
+            able = [other for other, refused in refusals(self.queries).items() if not refused]
+            raise Unsupported(f"{label(name)} {why}. These engines can: {', '.join(able)}.")
+        setup = Setup.of(engine, cores, options)
+        simulation = Simulation(
+            setup, self.queries, self.events, self.slack, Schedule(int(seed)), allowance, advance
+        )
+        try:
+            delivered = simulation.run()
+        except CepsimError:
+            raise
+        except Exception as error:
+            raise EngineFailure(f"{label(name)} crashed: {describe_crash(error)}") from error
+        answers = self.answers(simulation.job.plans, [each.matches for each in delivered])
+        return self.result(answers, simulation.metrics(delivered))
+
+
+def core_count(given: Any, name: str = "cores") -> int:
+    if not (str(given).isdecimal() and 1 <= int(given) <= MAX_CORES):
+        raise CepsimError(f"{name} must be a whole number from 1 to {MAX_CORES:,}, not {given!r}.")
+    return int(given)
+
+
+def _counter(progress: Progress | None, total: int) -> Callable[[float], None]:
+    done = 0.0
+
+    def advance(events: float) -> None:
+        nonlocal done
+        done += events
+        if progress:
+            progress(done / max(total, 1))
+
+    return advance
+
+
+def _interruptibly(work: Callable[[], T], allowance: Allowance) -> T:
+    """Python handles Ctrl-C only on the main thread, and never inside compiled code. So the work
+    runs on another thread, and the flag that its loops watch is set when the wait ends."""
+    outcome: Future[T] = Future()
+
+    def attempt() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=attempt, daemon=True).start()
+    try:
+        return outcome.result()
+    finally:
+        allowance.halt[0] = 1

@@ -1,0 +1,1 @@
+"""Parallel engines, a folder for each system. None of them uses the reference."""

@@ -1,0 +1,176 @@
+"""The splitter's compiled loop: open and close windows, and route each event."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cepsim.engines.batch_scheduling.stream import CLOSE, EVENT, KIND_BITS, OPEN, Stream
+from cepsim.events.kinds import Ints
+from cepsim.kernels.bits import Bits, add, has
+from cepsim.kernels.edges import latest_clock
+from cepsim.kernels.jit import helper, inlined, kernel
+from cepsim.kernels.qualify import passes
+from cepsim.kernels.state import VISITS, Partial
+from cepsim.query import plan as p
+
+# What the splitter knows of a window. A group's open windows form a list, from the newest.
+TRACKED = p.record(latest=np.int64, older=np.int64, instance=np.int32, is_open=np.int32)
+
+NEXT_TO_OPEN, NEXT_TO_EXPIRE, OPEN_NOW = range(3)
+
+_INSTANCE_BITS = 16
+
+
+class Routes(NamedTuple):
+    windows: np.ndarray  # TRACKED
+    by_deadline: Ints
+    newest: Ints  # by group
+    sent: Bits  # [instance, word]
+    cursors: Ints
+    clock: int
+    ticks: Ints
+
+
+@kernel
+def set_deadlines(windowing: p.Windowing, stream: Stream, tracked: np.ndarray) -> None:
+    for index in range(len(tracked)):
+        window = stream.windows[index]
+        origin = stream.rows.cells[window.first, p.CLOCK]
+        if windowing.kind == p.HOPPING:
+            origin = window.name * windowing.hop
+        tracked[index].latest = latest_clock(origin, windowing.span)
+
+
+@inlined
+def _item(routes: Routes, window: int, kind: int, value: int) -> int:
+    return (value << KIND_BITS | kind) << _INSTANCE_BITS | routes.windows[window].instance
+
+
+@inlined
+def _closing(routes: Routes, window: int) -> int:
+    routes.windows[window].is_open = False
+    routes.cursors[OPEN_NOW] -= 1
+    return _item(routes, window, np.int64(CLOSE), window)
+
+
+@inlined
+def is_first_sending(routes: Routes, window: int, row: int) -> bool:
+    """An instance gets an event once, however many of its windows hold it."""
+    sent = routes.sent[routes.windows[window].instance]
+    was_sent = has(sent, row)
+    add(sent, row)
+    return not was_sent
+
+
+@inlined
+def has_expired(latest: int, clock: int) -> bool:
+    return latest < clock
+
+
+@inlined
+def _is_last(
+    windowing: p.Windowing, program: p.Program, stream: Stream, routes: Routes, partial: Partial,
+    window: int, row: int,
+) -> bool:  # fmt: skip
+    """Whether an event ends a window: by filling its count, or through UNTIL."""
+    rows, first = stream.rows, stream.windows[window].first
+    if routes.clock == p.PER_KEY and rows.cells[row, p.CLOCK] >= routes.windows[window].latest:
+        return True
+    if windowing.until < 0 or row == first:
+        return False
+    until = program.steps[windowing.until]
+    if not has(rows.lanes[until.lane], row):
+        return False
+    partial.bound[windowing.until_reads] = first
+    partial.counts[VISITS] += 1
+    return passes(program, rows, partial, until.tests_from, until.tests_to, row)
+
+
+@helper
+def _expire(routes: Routes, clock: int, items: list[int]) -> None:
+    cursors = routes.cursors
+    while cursors[NEXT_TO_EXPIRE] < len(routes.by_deadline):
+        window = routes.by_deadline[cursors[NEXT_TO_EXPIRE]]
+        if window >= cursors[NEXT_TO_OPEN] or not has_expired(routes.windows[window].latest, clock):
+            break
+        cursors[NEXT_TO_EXPIRE] += 1
+        if routes.windows[window].is_open:
+            items.append(_closing(routes, window))
+
+
+@helper
+def _by_instance(items: list[int], instances: int) -> tuple[Ints, Ints]:
+    """The items sorted by instance, and for each instance its items' end and its event count."""
+    tally = np.zeros((instances, 2), np.int64)
+    for item in items:
+        tally[item & (1 << _INSTANCE_BITS) - 1, 0] += 1
+    total = 0
+    for instance in range(instances):
+        tally[instance, 0], total = total, total + tally[instance, 0]
+    ordered = np.empty(total, np.int64)
+    for item in items:
+        instance, content = item & (1 << _INSTANCE_BITS) - 1, item >> _INSTANCE_BITS
+        ordered[tally[instance, 0]] = content
+        tally[instance, 0] += 1
+        tally[instance, 1] += content & (1 << KIND_BITS) - 1 == EVENT
+    return ordered, tally
+
+
+@kernel
+def route_forward(
+    windowing: p.Windowing, program: p.Program, stream: Stream, routes: Routes, partial: Partial,
+    positions: Ints,
+) -> tuple[Ints, Ints]:  # fmt: skip
+    """PATTERN queries. No positions means that the stream has ended, which closes all windows."""
+    items, cursors, tracked = [np.int64(0) for _ in range(0)], routes.cursors, routes.windows
+    for position in positions:
+        if routes.clock == p.TICKS:
+            _expire(routes, routes.ticks[position], items)
+        while cursors[NEXT_TO_OPEN] < len(tracked):
+            window = cursors[NEXT_TO_OPEN]
+            if stream.windows[window].opens > position:
+                break
+            group = stream.group_of[stream.windows[window].first]
+            tracked[window].older, tracked[window].is_open = routes.newest[group], True
+            routes.newest[group], cursors[NEXT_TO_OPEN] = window, window + 1
+            cursors[OPEN_NOW] += 1
+            items.append(_item(routes, window, np.int64(OPEN), window))
+        row = stream.row_at[position]
+        window, newer = routes.newest[stream.group_of[row]] if row >= 0 else -1, -1
+        while window >= 0:
+            if tracked[window].is_open:
+                if is_first_sending(routes, window, row):
+                    items.append(_item(routes, window, np.int64(EVENT), row))
+                if _is_last(windowing, program, stream, routes, partial, window, row):
+                    items.append(_closing(routes, window))
+                newer = window
+            elif newer < 0:
+                routes.newest[stream.group_of[row]] = tracked[window].older
+            else:
+                tracked[newer].older = tracked[window].older
+            window = tracked[window].older
+        if routes.clock == p.POSITIONS:
+            _expire(routes, position + 1, items)
+    if len(positions) == 0:
+        for window in range(cursors[NEXT_TO_OPEN]):
+            if tracked[window].is_open:
+                items.append(_closing(routes, window))
+    return _by_instance(items, len(routes.sent))
+
+
+@kernel
+def route_back(stream: Stream, routes: Routes, positions: Ints) -> tuple[Ints, Ints]:
+    """TESLA rules. A terminator's instance gets the part of its history that it does not have."""
+    items, cursors = [np.int64(0) for _ in range(0)], routes.cursors
+    for position in positions:
+        window = cursors[NEXT_TO_OPEN]
+        while window < len(routes.windows) and stream.windows[window].opens <= position:
+            start = stop = np.int64(stream.windows[window].stop)
+            while start > stream.windows[window].first and is_first_sending(routes, window, start - 1):
+                start -= 1
+            for row in range(start, stop):
+                items.append(_item(routes, window, np.int64(EVENT), row))
+            items.append(_item(routes, window, np.int64(CLOSE), window))
+            window += 1
+        cursors[NEXT_TO_OPEN] = window
+    return _by_instance(items, len(routes.sent))

@@ -1,0 +1,42 @@
+"""A query's view of the stream, and the messages that refer to it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cepsim.events.kinds import Ints
+from cepsim.events.table import EventTable
+from cepsim.kernels.cut import cut_windows
+from cepsim.kernels.gather import gather
+from cepsim.kernels.state import Allowance, Rows
+from cepsim.query.plan import POSITION, Plan
+
+# An item from the splitter is a row or a window's index, with its kind in the low bits.
+EVENT, OPEN, CLOSE = range(3)
+KIND_BITS = 2
+MARK_BYTES = 16  # a window's OPEN or CLOSE on the wire
+
+
+class Stream(NamedTuple):
+    """Rows stand in for the events on the wire. An instance reads only those that it was sent."""
+
+    rows: Rows
+    row_at: Ints  # by position; -1 for an event that the column filters rule out
+    group_of: Ints  # by row
+    groups: int
+    windows: np.ndarray  # WINDOW, in the order they open; the splitter finds forward ends itself
+
+
+def stream_for(plan: Plan, events: EventTable, allowance: Allowance) -> Stream:
+    rows, starts = gather(plan, events, 0, len(events))
+    row_at = np.full(len(events), -1, np.int64)
+    row_at[rows.cells[:, POSITION]] = np.arange(len(rows.cells))
+    windows = cut_windows(plan, rows, starts, (0, len(events)), allowance, until=False)
+    windows = windows.take(np.argsort(windows["opens"], kind="stable"))
+    group_of = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+    return Stream(rows, row_at, group_of, len(starts) - 1, windows)
+
+
+def event_bytes(stream: Stream) -> int:
+    """An event travels with the attributes that the query reads."""
+    return 8 * stream.rows.cells.shape[1]

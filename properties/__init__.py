@@ -1,0 +1,1 @@
+"""Verification: strategies, properties, planted faults and counterexamples."""
