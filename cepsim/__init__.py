@@ -9,22 +9,26 @@ if TYPE_CHECKING:
     from cepsim.api import compare, run
     from cepsim.events.read import read_events
     from cepsim.events.table import EventTable
+    from cepsim.properties.verifier import assert_verified, replay, verify
     from cepsim.results.diff import first_difference
     from cepsim.results.result import Result
 
 __all__ = [
-    "CepsimError", "CepsimWarning", "EventTable", "Result", "Unsupported", "compare",
-    "first_difference", "read_events", "run",
+    "CepsimError", "CepsimWarning", "EventTable", "Result", "Unsupported", "assert_verified",
+    "compare", "first_difference", "read_events", "replay", "run", "verify",
 ]  # fmt: skip
 
 # Loaded on first use, so that `cepsim --help` does not wait for Numba and Arrow.
 _HOMES = {
     "EventTable": "events.table",
     "Result": "results.result",
+    "assert_verified": "properties.verifier",
     "compare": "api",
     "first_difference": "results.diff",
     "read_events": "events.read",
+    "replay": "properties.verifier",
     "run": "api",
+    "verify": "properties.verifier",
 }
 
 

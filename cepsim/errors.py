@@ -14,6 +14,10 @@ class Unsupported(CepsimError):
     """An engine cannot run a query. The message says why, and which engines can."""
 
 
+class LimitExceeded(CepsimError):
+    """A run needs more memory than it is allowed."""
+
+
 class EngineFailure(CepsimError):
     """A simulated engine crashed or deadlocked."""
 

@@ -9,7 +9,7 @@ from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from cepsim.errors import CepsimError, CepsimWarning, EngineFailure, Unsupported, describe_crash, did_you_mean
+from cepsim.errors import CepsimError, CepsimWarning, Unsupported, did_you_mean
 from cepsim.events.read import read_events
 from cepsim.events.slack import Slack, drop_late, slack_ticks
 from cepsim.events.table import EventTable
@@ -19,7 +19,7 @@ from cepsim.query.compile import compile_plan
 from cepsim.query.outline import Outline, attributes, roles
 from cepsim.query.plan import Plan
 from cepsim.reference import spec
-from cepsim.reference.engine import SHORTCUTS, Reference, available_threads
+from cepsim.reference.engine import SHORTCUTS, SLICE_EVENTS, Reference, available_threads
 from cepsim.reference.spec.values import Overflow, TooMany
 from cepsim.results.result import Answer, Result
 from cepsim.results.tables import check_values, overflow_error, table_of_arrays, table_of_objects
@@ -31,6 +31,7 @@ SEQUENTIAL = {
     "spec": "The semantics in plain Python: slow, and plainly right.",
     "reference": "The compiled sequential engine.",
 }
+REFERENCE_OPTIONS = {"threads": 0, "slice_events": SLICE_EVENTS}  # 0 threads is all
 MAX_CORES = 1024
 MAX_MATCH_MB = 1024
 _SPEC_MATCH_BYTES = 1000  # about what a match takes as Python objects
@@ -56,6 +57,12 @@ def refusals(queries: Sequence[Outline]) -> dict[str, str | None]:
 def refusal(engine: type["Engine"], queries: Sequence[Outline]) -> str | None:
     reasons = ((query.query.name, engine.refusal(query)) for query in queries)
     return next((f"cannot run query '{name}': {why}" for name, why in reasons if why), None)
+
+
+def check_supported(name: str | type["Engine"], engine: type["Engine"], queries: Sequence[Outline]) -> None:
+    if why := refusal(engine, queries):
+        able = [other for other, refused in refusals(queries).items() if not refused]
+        raise Unsupported(f"{label(name)} {why}. These engines can: {', '.join(able)}.")
 
 
 def label(engine: str | type["Engine"]) -> str:
@@ -108,16 +115,18 @@ class Task:
             advance = _counter(progress, len(self.events))
             work = partial(self._simulate, engine, cores, seed, options, allowance, advance)
             return _interruptibly(work, allowance)
-        given = options.pop("threads", None) if engine == "reference" else None
-        threads = available_threads() if given is None else core_count(given, "threads")
-        if options:
-            raise CepsimError(f"{engine} is not simulated, and has no option '{next(iter(options))}'.")
+        own = dict(REFERENCE_OPTIONS) if engine == "reference" else {}
+        for name, value in options.items():
+            if name not in own:
+                raise CepsimError(f"{engine} is not simulated, and has no option '{name}'.")
+            own[name] = whole_number(value, name, MAX_CORES if name == "threads" else 2**31)
         started = time.perf_counter()
         if engine == "spec":
             answers = self._spec(allowance)
         else:
             advance = _counter(progress, len(self.events) * len(self.plans))
-            references = [Reference(plan, self.events, allowance, advance) for plan in self.plans]
+            size, threads = own["slice_events"], own["threads"] or available_threads()
+            references = [Reference(plan, self.events, allowance, advance, size) for plan in self.plans]
             found = _interruptibly(lambda: [each.run(threads) for each in references], allowance)
             answers = self.answers(self.plans, found)
         return self.result(answers, {"simulated": False, "wall_s": time.perf_counter() - started})
@@ -160,27 +169,24 @@ class Task:
         from cepsim.sim.simulate import Setup, Simulation
 
         engine = load_engine(name)
-        if why := refusal(engine, self.queries):
-            able = [other for other, refused in refusals(self.queries).items() if not refused]
-            raise Unsupported(f"{label(name)} {why}. These engines can: {', '.join(able)}.")
-        setup = Setup.of(engine, cores, options)
+        check_supported(name, engine, self.queries)
         simulation = Simulation(
-            setup, self.queries, self.events, self.slack, Schedule(int(seed)), allowance, advance
-        )
-        try:
-            delivered = simulation.run()
-        except CepsimError:
-            raise
-        except Exception as error:
-            raise EngineFailure(f"{label(name)} crashed: {describe_crash(error)}") from error
+            Setup.of(engine, cores, options), self.queries, self.events, self.slack,
+            Schedule(int(seed)), allowance, advance,
+        )  # fmt: skip
+        delivered = simulation.run()
         answers = self.answers(simulation.job.plans, [each.matches for each in delivered])
         return self.result(answers, simulation.metrics(delivered))
 
 
-def core_count(given: Any, name: str = "cores") -> int:
-    if not (str(given).isdecimal() and 1 <= int(given) <= MAX_CORES):
-        raise CepsimError(f"{name} must be a whole number from 1 to {MAX_CORES:,}, not {given!r}.")
+def whole_number(given: Any, name: str, most: int) -> int:
+    if not (str(given).isdecimal() and 1 <= int(given) <= most):
+        raise CepsimError(f"{name} must be a whole number from 1 to {most:,}, not {given!r}.")
     return int(given)
+
+
+def core_count(given: Any) -> int:
+    return whole_number(given, "cores", MAX_CORES)
 
 
 def _counter(progress: Progress | None, total: int) -> Callable[[float], None]:

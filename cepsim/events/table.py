@@ -1,5 +1,6 @@
 """The event table: every column as 64-bit integers, in stream order."""
 
+import operator
 from bisect import bisect_left
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from cepsim.events.kinds import Floats, Ints, Kind, load_floats
+from cepsim.events.kinds import Floats, Ints, Kind, load_floats, store_floats
 from cepsim.events.timebase import TimeBase
 
 
@@ -81,15 +82,33 @@ class EventTable:
             return pa.LargeListArray.from_arrays(self.lists.offsets, items).take(integers)
         return integers
 
-    def arrived_rows(self) -> list[tuple[int, dict[str, Any]]]:
-        """Each event's ticks and attributes as plain Python, in arrival order."""
-        cells = self.cells[:, self.arrivals()]
+    def encode(self, value: Any, kind: Kind) -> int:
+        """The cell that stands for a value. A string or a list must be one of the table's."""
+        if kind is Kind.FLOAT:
+            return int(store_floats(np.array([value], np.float64))[0])
+        if kind is Kind.STRING:
+            rank, is_present = self.string_rank(value)
+            if not is_present:
+                raise ValueError(f"no event has the string {value!r}")
+            return rank
+        if kind is Kind.LIST:
+            every = np.arange(len(self.lists.offsets) - 1)
+            return self.decode(every, every < 0, kind).to_pylist().index(value)
+        return operator.index(value)
+
+    def rows(self) -> list[dict[str, Any]]:
+        """Each event's attributes as plain Python, by position."""
         values = [
-            self.decode(cells[column.slot], cells[column.slot] == self.null, column.kind)
+            self.decode(self.cells[column.slot], self.cells[column.slot] == self.null, column.kind)
             for column in self.columns.values()
         ]
-        rows = pa.table(values, names=list(self.columns)).to_pylist()
-        return list(zip(cells[self.ticks_slot].tolist(), rows, strict=True))
+        cells = zip(*(column.to_pylist() for column in values), strict=True)
+        return [dict(zip(self.columns, row, strict=True)) for row in cells]
+
+    def arrived_rows(self) -> list[tuple[int, dict[str, Any]]]:
+        """Each event's ticks and attributes, in arrival order."""
+        ticks, rows = self.ticks.tolist(), self.rows()
+        return [(ticks[position], rows[position]) for position in self.arrivals().tolist()]
 
     def without(self, positions: Ints) -> "EventTable":
         kept = np.ones(len(self), bool)

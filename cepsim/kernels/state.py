@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cepsim.errors import CepsimError
+from cepsim.errors import LimitExceeded
 from cepsim.events.kinds import Floats, Ints
 from cepsim.kernels.bits import Bits
 from cepsim.kernels.memory import empty
@@ -100,8 +100,8 @@ class Allowance:
         if self.left < 0:
             raise self.exceeded(query, what)
 
-    def exceeded(self, query: str, what: str = "matches") -> CepsimError:
-        return CepsimError(
+    def exceeded(self, query: str, what: str = "matches") -> LimitExceeded:
+        return LimitExceeded(
             f"The {what} of query '{query}' need more than {self.megabytes:g} MB. Narrow the "
             "query (a shorter window, more conditions, SELECT FIRST), or raise the limit with "
             "--max-match-mb (max_match_mb= in Python)."

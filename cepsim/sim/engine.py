@@ -1,6 +1,7 @@
 """The `Engine` protocol."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, Protocol
 
 from cepsim.events.table import EventTable
@@ -22,6 +23,14 @@ class Job:
     source: Source
     slack: int | None  # in ticks; late events are already left out
     allowance: Allowance
+
+    def event(self, position: int) -> dict[str, Any]:
+        """An event's attributes, for engines in plain Python. Date-times are in ticks."""
+        return self._rows[position]
+
+    @cached_property
+    def _rows(self) -> list[dict[str, Any]]:
+        return self.events.rows()
 
     def in_order(self, machine: Machine) -> InOrder:
         """The source behind a K-slack buffer."""

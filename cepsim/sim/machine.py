@@ -3,6 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import simpy
@@ -38,6 +39,7 @@ class Step(NamedTuple):
     process: str
     core: str
     action: str
+    line: str  # of the yield
     start_ns: int
     end_ns: int
 
@@ -178,7 +180,7 @@ class SimulatedMachine:
                 reply = yield from self._handlers[type(request)](running, request)
                 continue
             index, now = len(self.steps), self.now_ns
-            self.steps.append(Step(running.name, running.core.name, _action(request), now, now))
+            self.steps.append(Step(running.name, running.core.name, _action(request), _line(process), now, now))
             reply = yield from self._handlers[type(request)](running, request)
             self.steps[index] = self.steps[index]._replace(end_ns=self.now_ns)
 
@@ -279,6 +281,12 @@ def _queue_of(to: Queue | Link) -> Queue:
 def _has_room(queue: Queue, state: _QueueState, items: int) -> bool:
     """A message larger than the queue gets in when the queue is empty."""
     return state.load == 0 or state.load + items <= queue.capacity
+
+
+def _line(process: Any) -> str:
+    while getattr(process.gi_yieldfrom, "gi_frame", None):
+        process = process.gi_yieldfrom
+    return f"{Path(process.gi_code.co_filename).name}, line {process.gi_frame.f_lineno}"
 
 
 def _action(request: Request) -> str:

@@ -26,7 +26,7 @@ def load_engine(name: str | type[Engine]) -> type[Engine]:
         found: object = name
     elif name.rpartition(":")[0].endswith(".py"):
         found = _from_file(*name.rsplit(":", 1))
-    elif target := _BUILT_IN.get(name) or _registered().get(name):
+    elif target := _BUILT_IN.get(name) or _registered().get(name, name * (":" in name)):
         try:
             found = pkgutil.resolve_name(target)
         except Exception as error:

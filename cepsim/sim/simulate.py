@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cepsim.errors import CepsimError, did_you_mean
+from cepsim.errors import CepsimError, EngineFailure, describe_crash, did_you_mean
 from cepsim.events.table import EventTable
 from cepsim.kernels.state import Allowance
 from cepsim.query.compile import compile_plan
@@ -63,14 +63,19 @@ class Simulation:
         quantum = setup.settings.quantum_for(len(events))
         self.machine = SimulatedMachine(setup.cores, setup.settings, setup.costs, schedule, quantum)
         plans = [compile_plan(query, events, setup.engine.shortcuts()) for query in queries]
-        sinks = [Sink(plan, self.machine) for plan in plans]
         source = Source(events, self.machine, setup.settings, progress)
+        sinks = [Sink(plan, events, source, self.machine) for plan in plans]
         self.job = Job(plans, sinks, events, source, slack, allowance)
 
     def run(self, on_turn: Callable[[], None] | None = None) -> list[Delivered]:
-        self.engine.build(self.job, self.machine)
-        self.machine.run(on_turn or self.job.allowance.check)
-        return [sink.delivered() for sink in self.job.sinks]
+        try:
+            self.engine.build(self.job, self.machine)
+            self.machine.run(on_turn or self.job.allowance.check)
+            return [sink.delivered() for sink in self.job.sinks]
+        except (CepsimError, MemoryError):
+            raise
+        except Exception as error:
+            raise EngineFailure(f"The engine crashed: {describe_crash(error)}") from error
 
     def metrics(self, delivered: list[Delivered]) -> dict[str, Any]:
         machine, arrived_ns = self.machine, self.job.source.arrived_ns

@@ -1,16 +1,19 @@
 """Where an engine's matches go. The sink notes when, and changes nothing."""
 
 from array import array
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cepsim.events.kinds import Ints
+from cepsim.events.table import EventTable
 from cepsim.kernels.matches import Matches, joined
-from cepsim.kernels.state import VARIABLE_BITS
-from cepsim.query.plan import Plan
+from cepsim.kernels.numbers import KNOWN, UNKNOWN
+from cepsim.kernels.state import VARIABLE_BITS, WINDOW
+from cepsim.query.plan import HOPPING, Plan
 from cepsim.sim.primitives import Machine
+from cepsim.sim.source import Source
 
 
 class Delivered(NamedTuple):
@@ -19,6 +22,7 @@ class Delivered(NamedTuple):
     matches: Matches
     confirmed_ns: Ints
     emitted_ns: Ints
+    events_seen: Ints  # how many events had arrived when it was confirmed
 
     def last_arrival_ns(self, arrived_ns: Ints) -> Ints:
         if len(self.emitted_ns) == 0:
@@ -31,8 +35,9 @@ class Sink:
     """One query's output. A worker confirms matches and gets a ticket for each; whoever puts them
     in order emits the tickets."""
 
-    def __init__(self, plan: Plan, machine: Machine) -> None:
-        self._plan, self._machine = plan, machine
+    def __init__(self, plan: Plan, events: EventTable, source: Source, machine: Machine) -> None:
+        self._plan, self._events, self._source, self._machine = plan, events, source, machine
+        self._events_seen = array("q")
         self._parts: list[Matches] = []
         self._confirmed_ns, self._emitted, self._emitted_ns = array("q"), array("q"), array("q")
 
@@ -41,8 +46,26 @@ class Sink:
         first, count = len(self._confirmed_ns), len(matches.heads)
         if count:
             self._parts.append(matches)
+            self._events_seen.extend([self._source.taken] * count)
             self._confirmed_ns.extend([self._machine.now_ns] * count if at_ns is None else at_ns.tolist())
         return range(first, first + count)
+
+    def confirm_one(
+        self, window: int, events: Mapping[str, int | Sequence[int]], values: Mapping[str, Any] | None = None
+    ) -> range:
+        """For engines in plain Python. Events, and a window that opens at one, are positions."""
+        variables = self._plan.outline.variables
+        bindings = sorted(
+            int(position) << VARIABLE_BITS | variables.index(name)
+            for name, held in events.items()
+            for position in np.atleast_1d(held)
+        )
+        head = [window, len(bindings)]
+        for wanted in self._plan.values:
+            value = (values or {})[wanted.name]
+            is_stored = value is not None and wanted.text is None
+            head += [self._events.encode(value, wanted.kind), KNOWN] if is_stored else [0, UNKNOWN]
+        return self.confirm(Matches(np.array([head], np.int64), np.array(bindings, np.int64)))
 
     def emit(self, tickets: Iterable[int]) -> None:
         self._emitted.extend(tickets)
@@ -52,8 +75,14 @@ class Sink:
         order = np.array(self._emitted, np.int64)
         if len(order) and not 0 <= order.min() <= order.max() < len(self._confirmed_ns):
             raise IndexError("an emitted ticket is not one that confirm gave out")
+        matches = joined(self._parts, self._plan).take(order)
+        positions = [matches.bindings >> VARIABLE_BITS]
+        positions += [matches.heads[:, WINDOW]] * (self._plan.windowing.kind != HOPPING)
+        if any(len(x) and not 0 <= x.min() <= x.max() < len(self._events) for x in positions):
+            raise IndexError("a match names an event or a window by something that is no position")
         return Delivered(
-            joined(self._parts, self._plan).take(order),
+            matches,
             np.array(self._confirmed_ns, np.int64)[order],
             np.array(self._emitted_ns, np.int64),
+            np.array(self._events_seen, np.int64)[order],
         )

@@ -27,18 +27,18 @@ class Source:
     ) -> None:
         self.arrived_ns = np.full(len(events), NOT_YET, np.int64)  # by position
         self._machine, self._progress = machine, progress
-        self._arrivals, self._taken = events.arrivals(), 0
+        self._arrivals, self.taken = events.arrivals(), 0
         self._due_ns = _due_ns(events, settings.speedup) if settings.pace == "trace" else None
 
     def take(self) -> Batch:
         """Wait for the next events, at most a quantum. None are left when the result is empty."""
-        machine, start = self._machine, self._taken
+        machine, start = self._machine, self.taken
         stop = min(start + machine.quantum, len(self._arrivals))
         if self._due_ns is not None and start < stop:
             if self._due_ns[start] > machine.now_ns:
                 yield SleepUntil(int(self._due_ns[start]))
             stop = start + int(self._due_ns[start:stop].searchsorted(machine.now_ns, "right"))
-        positions, self._taken = self._arrivals[start:stop], stop
+        positions, self.taken = self._arrivals[start:stop], stop
         self.arrived_ns[positions] = machine.now_ns if self._due_ns is None else self._due_ns[start:stop]
         self._progress(stop - start)
         yield Work(ingest=stop - start)

@@ -1,0 +1,167 @@
+"""`cepsim verify` and `cepsim replay`."""
+
+import hashlib
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from cepsim.cli import common
+from cepsim.cli.progress import Reporter
+from cepsim.errors import CepsimError, Unsupported
+
+if TYPE_CHECKING:
+    from cepsim.properties.case import Counterexample
+
+_FAULT_SECONDS = 60
+
+
+def verify(
+    engine: Annotated[
+        list[str] | None,
+        typer.Option(help="An engine's name, or file.py:Class; may be repeated. Default: all."),
+    ] = None,
+    command: Annotated[
+        str | None, typer.Option(metavar="CMD", help="An outside program: 'prog {query} {events}'.")
+    ] = None,
+    query: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Use this query instead of generated ones.")
+    ] = None,
+    examples: Annotated[int | None, typer.Option(metavar="N", help="Stop after N cases. Default: 1000.")] = None,
+    seconds: Annotated[float | None, typer.Option(metavar="S", help="Stop after S seconds.")] = None,
+    seed: Annotated[int, typer.Option(help="Fixes the cases.")] = 0,
+    features: Annotated[
+        str | None, typer.Option(metavar="A,B,...", help="Use only these; `list` shows them all.")
+    ] = None,
+    without: Annotated[str, typer.Option(metavar="A,B,...", help="Leave these features out.")] = "",
+    exhaustive: Annotated[
+        int | None,
+        typer.Option(metavar="P", help="Run tiny cases under every schedule with up to P preemptions."),
+    ] = None,
+    timeout: Annotated[float, typer.Option(metavar="S", help="A longer run counts as a hang.")] = 10,
+    ignore_order: Annotated[bool, typer.Option("--ignore-order", help="Let CMD's matches come in any order.")] = False,
+    faults: Annotated[bool, typer.Option("--faults", help="Check that every planted fault is caught.")] = False,
+    fault: Annotated[str | None, typer.Option(metavar="NAME", help="Verify an engine with this planted fault.")] = None,
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="DIR", help="Where counterexamples go.")
+    ] = Path("counterexamples"),
+) -> None:
+    """Search for a query, stream and schedule on which an engine departs from the spec."""
+    import platformdirs
+    from hypothesis.configuration import set_hypothesis_home_dir
+
+    from cepsim.properties.features import DESCRIPTIONS
+
+    if features == "list":
+        print(*(f"{name:<13}{words}" for name, words in DESCRIPTIONS.items()), sep="\n")
+        return
+    set_hypothesis_home_dir(platformdirs.user_cache_path("cepsim") / "hypothesis")
+    if query:
+        common.load_queries(query)  # so that an error names the file
+    options = {
+        "query": query and common.query_text(query)[0], "examples": examples, "seconds": seconds,
+        "seed": seed, "features": None if features is None else features.split(","),
+        "without": without.split(","), "exhaustive": exhaustive, "timeout_s": timeout,
+        "ignore_order": ignore_order,
+    }  # fmt: skip
+    if sum(map(bool, (engine or faults, command is not None, fault))) > 1:
+        raise CepsimError("Give only one of --engine or --faults, --command and --fault.")
+    if output.exists() and not output.is_dir():
+        raise CepsimError(f"{output} is a file. -o takes a folder for counterexamples.")
+    if faults:
+        is_fine = _catch_faults(engine, options)
+    elif command is not None or fault:
+        is_fine = _verify_one(options | {"command": command, "fault": fault}, output)
+    else:
+        is_fine = _verify_engines(engine, options, output)
+    raise typer.Exit(0 if is_fine else 1)
+
+
+def _verify_engines(named: list[str] | None, options: dict[str, Any], folder: Path) -> bool:
+    from cepsim.sim.registry import engine_names
+
+    verdicts = []
+    for name in named or ["reference"] * (options["exhaustive"] is None) + engine_names():
+        try:
+            verdicts.append(_verify_one(options | {"engine": name}, folder))
+        except Unsupported as error:
+            if named:
+                raise
+            print(f"Skipped: {error}")
+    return all(verdicts)
+
+
+def _verify_one(options: dict[str, Any], folder: Path) -> bool:
+    from cepsim.properties import verifier
+    from cepsim.properties.narrate import summary
+
+    with Reporter("verifying") as reporter:
+        report = verifier.verify(**options, progress=reporter.stage("verifying"))
+        replayed = report.counterexample and verifier.replay(report.counterexample)
+    print(*summary(report), sep="\n", flush=True)
+    if replayed is None:
+        return True
+    print(f"\n{replayed.describe()}\n")
+    if not replayed.fails:
+        print("It passed when run again, so something outside the case and the seed affects it.")
+    folder.mkdir(parents=True, exist_ok=True)
+    replayed.counterexample.save(path := folder / _file_name(replayed.counterexample))
+    print(f"Run it again with: cepsim replay {path}")
+    if replayed.draw(picture := path.with_suffix(".png")):
+        print(f"Timeline: {picture}")
+    return False
+
+
+def _file_name(found: "Counterexample") -> str:
+    """Named after its content, so that it never overwrites a different one."""
+    subject = found.subject
+    name = subject.fault or (subject.engine or "command").rpartition(":")[2]
+    digest = hashlib.sha256(found.model_dump_json().encode()).hexdigest()[:8]
+    return f"{re.sub(r'[^A-Za-z0-9-]+', '-', name)}-{digest}.json"
+
+
+def _catch_faults(engines: list[str] | None, options: dict[str, Any]) -> bool:
+    from cepsim.properties import verifier
+    from cepsim.properties.faults import FAULTS
+
+    chosen = {name: fault for name, fault in FAULTS.items() if not engines or fault.engine in engines}
+    if not chosen:
+        raise CepsimError(f"No fault is planted in {', '.join(engines or ())}.")
+    if options["examples"] is None and options["seconds"] is None:
+        options = options | {"seconds": _FAULT_SECONDS}
+    width, caught = max(map(len, chosen)), 0
+    print(f"{'fault':<{width}}  {'engine':<12} verdict  cases  seconds  events  found as", flush=True)
+    for name, fault in chosen.items():
+        with Reporter(name):
+            report = verifier.verify(fault=name, **options)
+        found = report.counterexample
+        row = f"{name:<{width}}  {fault.engine:<12} {'caught' if found else 'MISSED'}  "
+        row += f"{report.cases:>6,}  {report.search_s:>7.1f}"
+        if found:
+            caught += 1
+            row += f"  {len(found.case.events):>6}  {found.finding.broke}"
+            row += ", under some schedules only" * bool(found.passing_schedule)
+        print(row, flush=True)
+    print(f"\nCaught {caught} of {len(chosen)}.")
+    return caught == len(chosen)
+
+
+def replay(
+    file: Annotated[Path, typer.Argument(help="A counterexample saved by `cepsim verify`.")],
+    engine: Annotated[str | None, typer.Option(help="Run it on this engine instead.")] = None,
+    timeline: Annotated[Path | None, typer.Option(help="A .png file for the timeline.")] = None,
+    trust: Annotated[bool, typer.Option("--trust", help="Run the command or code that the file names.")] = False,
+) -> None:
+    """Run a counterexample again. Exits with 1 if it still fails."""
+    from cepsim.properties import verifier
+    from cepsim.results.files import check_destination
+
+    picture = timeline and check_destination(timeline, (".png",))
+    with Reporter("replaying"):
+        replayed = verifier.replay(file, engine, trust=trust)
+    name = replayed.counterexample.subject.name
+    print(f"{name} still fails.\n\n{replayed.describe()}" if replayed.fails else f"{name} now passes this case.")
+    if picture and not replayed.draw(picture):
+        common.note("There is no timeline, since no simulated run was recorded.")
+    raise typer.Exit(int(replayed.fails))
