@@ -4,7 +4,7 @@ LINKS := cepsim/engines cepsim/properties cepsim/reference
 EXAMPLES := cepsim/examples
 SETUP := .venv/installed $(LINKS)
 
-.PHONY: setup demo test lint bench lock
+.PHONY: setup demo test lint bench campaign lock
 
 setup: $(SETUP)
 
@@ -24,6 +24,9 @@ bench: $(SETUP)
 	$(BIN)/python -m experiments.speed --flink
 	$(BIN)/python -m experiments.scale
 	$(BIN)/python -m experiments.fidelity
+
+campaign: $(SETUP)
+	$(BIN)/python -m experiments.verifier
 
 # Pin the newest versions that pyproject.toml allows.
 lock:

@@ -100,8 +100,8 @@ def comparisons(
         for each, engine in classes.items()
     }
     for each, engine in classes.items():  # fail before the long work, not after it
-        for count in cores:
-            Setup.of(engine, core_count(count), own[each])
+        for workers in cores:
+            Setup.of(engine, core_count(workers), own[each])
     expected = task.run(progress=progress("reference"))
     yield Comparison("reference", None, "reference", expected)
     for each in chosen:

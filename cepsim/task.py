@@ -3,6 +3,7 @@
 import threading
 import time
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from functools import partial
@@ -59,7 +60,9 @@ def refusal(engine: type["Engine"], queries: Sequence[Outline]) -> str | None:
     return next((f"cannot run query '{name}': {why}" for name, why in reasons if why), None)
 
 
-def check_supported(name: str | type["Engine"], engine: type["Engine"], queries: Sequence[Outline]) -> None:
+def check_supported(
+    name: str | type["Engine"], engine: type["Engine"], queries: Sequence[Outline]
+) -> None:
     if why := refusal(engine, queries):
         able = [other for other, refused in refusals(queries).items() if not refused]
         raise Unsupported(f"{label(name)} {why}. These engines can: {', '.join(able)}.")
@@ -93,11 +96,19 @@ class Task:
 
     def warn_of_unknown_types(self) -> None:
         events = self.arrived
-        named = (name for query in self.queries for role in roles(query) for name in role.types or ())
+        named = [
+            name for query in self.queries for role in roles(query) for name in role.types or ()
+        ]
+        spellings = defaultdict(list)
+        for name in events.types:
+            spellings[name.strip().casefold()].append(name)
         for name in dict.fromkeys(named if len(events) else ()):
             if name not in events.types:
                 hint = did_you_mean(name, events.types, "types")
                 warnings.warn(f"No event has type '{name}'. {hint}", CepsimWarning, stacklevel=4)
+            elif alike := [x for x in spellings[name.strip().casefold()] if x not in named]:
+                message = f"Some events have type '{alike[0]}', which is not the query's '{name}'."
+                warnings.warn(message, CepsimWarning, stacklevel=4)
 
     def run(
         self,
@@ -126,7 +137,9 @@ class Task:
         else:
             advance = _counter(progress, len(self.events) * len(self.plans))
             size, threads = own["slice_events"], own["threads"] or available_threads()
-            references = [Reference(plan, self.events, allowance, advance, size) for plan in self.plans]
+            references = [
+                Reference(plan, self.events, allowance, advance, size) for plan in self.plans
+            ]
             found = _interruptibly(lambda: [each.run(threads) for each in references], allowance)
             answers = self.answers(self.plans, found)
         return self.result(answers, {"simulated": False, "wall_s": time.perf_counter() - started})
@@ -135,7 +148,9 @@ class Task:
         for plan, matches in zip(plans, found, strict=True):
             check_values(plan, matches, self.events)
         return [
-            Answer(plan.name, len(matches.heads), partial(table_of_arrays, plan, matches, self.events))
+            Answer(
+                plan.name, len(matches.heads), partial(table_of_arrays, plan, matches, self.events)
+            )
             for plan, matches in zip(plans, found, strict=True)
         ]
 
@@ -150,7 +165,9 @@ class Task:
             try:
                 for match in spec.matches(plan.outline.query, stream, self.arrived.time, most):
                     allowance.spend(_SPEC_MATCH_BYTES, plan.name)
-                    ids = {v: [e.attributes["id"] for e in held] for v, held in match.events.items()}
+                    ids = {
+                        v: [e.attributes["id"] for e in held] for v, held in match.events.items()
+                    }
                     found.append((match.window, ids, match.values))
             except Overflow as error:
                 raise overflow_error(plan, *error.args) from None
@@ -161,9 +178,14 @@ class Task:
         return answers
 
     def _simulate(
-        self, name: str | type["Engine"], cores: int, seed: int, options: dict[str, Any],
-        allowance: Allowance, advance: Callable[[float], None],
-    ) -> Result:  # fmt: skip
+        self,
+        name: str | type["Engine"],
+        cores: int,
+        seed: int,
+        options: dict[str, Any],
+        allowance: Allowance,
+        advance: Callable[[float], None],
+    ) -> Result:
         from cepsim.sim.registry import load_engine
         from cepsim.sim.schedule import Schedule
         from cepsim.sim.simulate import Setup, Simulation

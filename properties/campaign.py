@@ -23,7 +23,9 @@ _SCHEDULE_BLIND = ("hang", "repeat")  # too slow, or pointless, to try other sch
 
 
 class Checking(Protocol):
-    def check(self, case: Case, record: bool = False, preemptions: int | None = None) -> Outcome: ...
+    def check(
+        self, case: Case, record: bool = False, preemptions: int | None = None
+    ) -> Outcome: ...
 
 
 @dataclass
@@ -59,9 +61,13 @@ class _Failed(Exception):
 
 class Campaign:
     def __init__(
-        self, checker: Checking, report: Report, budget: Budget, preemptions: int | None = None,
+        self,
+        checker: Checking,
+        report: Report,
+        budget: Budget,
+        preemptions: int | None = None,
         progress: Callable[[float], None] | None = None,
-    ) -> None:  # fmt: skip
+    ) -> None:
         self.checker, self.report, self.budget = checker, report, budget
         self.preemptions, self.progress = preemptions, progress
         self._failure: tuple[Case, Finding] | None = None
@@ -79,10 +85,16 @@ class Campaign:
     def _round(self, cases: SearchStrategy[Case], round_seed: int) -> None:
         @seed(round_seed)
         @settings(
-            settings.get_profile("default"), max_examples=_ROUND, database=None, deadline=None,
-            derandomize=False, suppress_health_check=list(HealthCheck),
-            phases=[Phase.generate, Phase.shrink], verbosity=Verbosity.quiet, report_multiple_bugs=False,
-        )  # fmt: skip
+            settings.get_profile("default"),
+            max_examples=_ROUND,
+            database=None,
+            deadline=None,
+            derandomize=False,
+            suppress_health_check=list(HealthCheck),
+            phases=[Phase.generate, Phase.shrink],
+            verbosity=Verbosity.quiet,
+            report_multiple_bugs=False,
+        )
         @given(cases)
         def holds(case: Case) -> None:
             if self._reproduces(case) if self._failure else self._fails(case):
@@ -92,7 +104,9 @@ class Campaign:
             holds()
         except Unsatisfiable:
             name = self.report.subject.name
-            raise Unsupported(f"{name} refuses every generated query. Give it one with --query.") from None
+            raise Unsupported(
+                f"{name} refuses every generated query. Give it one with --query."
+            ) from None
 
     def _fails(self, case: Case) -> bool:
         report, budget = self.report, self.budget
@@ -107,7 +121,10 @@ class Campaign:
         self._failed_at = time.monotonic()
         report.search_s = self._failed_at - self._started
         if outcome.finding:
-            self._failure = case.changed(schedule=outcome.schedule or case.schedule), outcome.finding
+            self._failure = (
+                case.changed(schedule=outcome.schedule or case.schedule),
+                outcome.finding,
+            )
             return True
         spent = max(
             max(report.cases, report.set_aside / 2) / budget.cases if budget.cases else 0,
@@ -123,7 +140,11 @@ class Campaign:
         assert self._failure
         self._shrink_calls += 1
         is_slow = self.preemptions is not None or self._failure[1].broke == "hang"
-        if is_slow or self._shrink_calls > _SHRINK_CALLS or time.monotonic() > self._failed_at + _SHRINK_S:
+        if (
+            is_slow
+            or self._shrink_calls > _SHRINK_CALLS
+            or time.monotonic() > self._failed_at + _SHRINK_S
+        ):
             raise _Stop
         finding = self.checker.check(case).finding
         if finding is None or finding.broke != self._failure[1].broke:

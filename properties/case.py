@@ -89,4 +89,6 @@ class Counterexample(_Model):
             return cls.model_validate(content)
         except ValidationError as error:
             fault = error.errors()[0]
-            raise CepsimError(f"{path}, at {'.'.join(map(str, fault['loc']))}: {fault['msg']}.") from None
+            raise CepsimError(
+                f"{path}, at {'.'.join(map(str, fault['loc']))}: {fault['msg']}."
+            ) from None

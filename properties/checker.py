@@ -41,7 +41,10 @@ class Checker:
     """`on_run` is called as each run of the subject starts, for whoever watches for hangs."""
 
     def __init__(
-        self, subject: Subject, engine: type[Engine] | None, on_run: Callable[[], None] = lambda: None
+        self,
+        subject: Subject,
+        engine: type[Engine] | None,
+        on_run: Callable[[], None] = lambda: None,
     ) -> None:
         self.subject, self.engine, self.on_run = subject, engine, on_run
 
@@ -93,7 +96,13 @@ class Checker:
         )
 
     def _one_schedule(
-        self, engine: type[Engine], task: Task, case: Case, expected: Answer, outcome: Outcome, record: bool
+        self,
+        engine: type[Engine],
+        task: Task,
+        case: Case,
+        expected: Answer,
+        outcome: Outcome,
+        record: bool,
     ) -> None:
         self.on_run()
         run = simulate(task, case, engine, make_schedule(case.schedule), record)
@@ -104,7 +113,13 @@ class Checker:
             outcome.finding = invariants.frees_state_as_windows_close(task, case, engine)
 
     def _all_schedules(
-        self, engine: type[Engine], task: Task, case: Case, expected: Answer, outcome: Outcome, preemptions: int
+        self,
+        engine: type[Engine],
+        task: Task,
+        case: Case,
+        expected: Answer,
+        outcome: Outcome,
+        preemptions: int,
     ) -> None:
         for description, schedule in every_schedule(preemptions):
             if outcome.schedules == MOST_SCHEDULES:
@@ -112,7 +127,9 @@ class Checker:
                 return
             self.on_run()
             outcome.schedules += 1
-            outcome.finding = self._judge(simulate(task, case, engine, schedule), task, expected, outcome)
+            outcome.finding = self._judge(
+                simulate(task, case, engine, schedule), task, expected, outcome
+            )
             if outcome.finding:
                 outcome.schedule = description
                 return

@@ -34,7 +34,9 @@ def _fault(engine: str, target: str) -> Callable[[Replacement], Replacement]:
 
 def fault_named(name: str) -> Fault:
     if name not in FAULTS:
-        raise CepsimError(f"There is no planted fault '{name}'. {did_you_mean(name, FAULTS, 'faults')}")
+        raise CepsimError(
+            f"There is no planted fault '{name}'. {did_you_mean(name, FAULTS, 'faults')}"
+        )
     return FAULTS[name]
 
 
@@ -70,7 +72,9 @@ def lookback_edge_off_by_one(original: Any, origin: int, span: int) -> int:
 
 
 @_fault("reference", "kernels.settle.settle")
-def consumption_ignored_between_windows(original: Any, program: Any, rows: Any, unconsumed: Any, *rest: Any) -> int:
+def consumption_ignored_between_windows(
+    original: Any, program: Any, rows: Any, unconsumed: Any, *rest: Any
+) -> int:
     """What a window consumes is forgotten when it closes."""
     return original(program, rows, unconsumed.copy(), *rest)
 
@@ -135,12 +139,16 @@ def merger_releases_too_soon(original: Any, order: Any) -> bool:
 
 
 @_fault("round-robin", f"{_FRAMEWORK}.merger.merger")
-def merger_stops_at_first_end(original: Any, job: Any, machine: Any, inbox: Any, instances: int) -> Any:
+def merger_stops_at_first_end(
+    original: Any, job: Any, machine: Any, inbox: Any, instances: int
+) -> Any:
     """The merger ends when the first instance says that it is done."""
     return original(job, machine, inbox, 1)
 
 
 @_fault("round-robin", f"{_FRAMEWORK}.merger.merger")
-def merger_awaits_the_splitter(original: Any, job: Any, machine: Any, inbox: Any, instances: int) -> Any:
+def merger_awaits_the_splitter(
+    original: Any, job: Any, machine: Any, inbox: Any, instances: int
+) -> Any:
     """The merger counts the splitter among those who must say that they are done."""
     return original(job, machine, inbox, instances + 1)

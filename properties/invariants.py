@@ -35,14 +35,21 @@ def waits_for_arrival(run: Run) -> Finding | None:
         positions = delivered.matches.bindings >> VARIABLE_BITS
         seen = np.repeat(delivered.events_seen, np.diff(delivered.matches.offsets()))
         if len(early := positions[arrival_rank[positions] >= seen]):
-            message = f"A match of {plan.name} holds event {events.ids[early[0]]} before that has arrived."
+            event = events.ids[early[0]]
+            message = f"A match of {plan.name} holds event {event} before that has arrived."
             return Finding(broke="early", message=message)
     return None
 
 
 def frees_all_state(run: Run) -> Finding | None:
-    held = [f"{owner} holds {size} bytes" for owner, size in run.simulation.machine.held.items() if size]
-    return Finding(broke="state", message=f"When the run has ended, {', '.join(held)}.") if held else None
+    held = [
+        f"{owner} holds {size} bytes" for owner, size in run.simulation.machine.held.items() if size
+    ]
+    return (
+        Finding(broke="state", message=f"When the run has ended, {', '.join(held)}.")
+        if held
+        else None
+    )
 
 
 def repeats(run: Run, task: Task, case: Case, engine: type[Engine]) -> Finding | None:
@@ -52,11 +59,13 @@ def repeats(run: Run, task: Task, case: Case, engine: type[Engine]) -> Finding |
 
     if trace(simulate(task, case, engine, make_schedule(case.schedule))) == trace(run):
         return None
-    return Finding(broke="repeat", message="Two runs with the same seed differ in their matches or times.")
+    return Finding(
+        broke="repeat", message="Two runs with the same seed differ in their matches or times."
+    )
 
 
 def frees_state_as_windows_close(task: Task, case: Case, engine: type[Engine]) -> Finding | None:
-    """Play the stream several times, with pauses that close every window. Peak state must level off."""
+    """Play the stream again and again, with pauses that close all windows. State must level off."""
     spans = [plan.windowing.span for plan in task.plans]
     is_timed = all(plan.layout.clock == TICKS for plan in task.plans)
     if not (case.events and is_timed and max(spans) < _LONGEST_SPAN):
@@ -65,15 +74,24 @@ def frees_state_as_windows_close(task: Task, case: Case, engine: type[Engine]) -
     hop = math.lcm(*(plan.windowing.hop or 1 for plan in task.plans))
     period = hop * (max(times) - min(times) + 2 * max(spans) + (case.slack or 0) + 2)
     rows = sorted(case.events, key=lambda event: event["ts"])
-    plain = [{name: cell for name, cell in row.items() if name not in ("id", "arrival")} for row in rows]
+    plain = [
+        {name: cell for name, cell in row.items() if name not in ("id", "arrival")} for row in rows
+    ]
     # Slow enough that no backlog builds up, which would also be state.
     unit = case.time_unit or "us"
-    options = case.options | {"pace": "trace", "speedup": max(1e-6, unit_ns(unit) * period / _PERIOD_NS)}
+    options = case.options | {
+        "pace": "trace",
+        "speedup": max(1e-6, unit_ns(unit) * period / _PERIOD_NS),
+    }
     peaks = []
     for copies in (_FEW_COPIES, _MANY_COPIES):
-        events = [row | {"ts": row["ts"] + copy * period} for copy in range(copies) for row in plain]
+        events = [
+            row | {"ts": row["ts"] + copy * period} for copy in range(copies) for row in plain
+        ]
         events = [row | {"arrival": row["ts"]} for row in events]
-        long = case.changed(events=events, cores=min(case.cores, 2), options=options, time_unit=unit)
+        long = case.changed(
+            events=events, cores=min(case.cores, 2), options=options, time_unit=unit
+        )
         run = simulate(task_for(long, task.queries), long, engine, Schedule())
         if finding := ends(run):
             return finding

@@ -52,7 +52,11 @@ class IsolatedChecker:
             reply = error
         if reply is not None:
             self._stop()
-            raise reply if isinstance(reply, CepsimError) else CepsimError(f"Cannot load {self.subject.name}.")
+            raise (
+                reply
+                if isinstance(reply, CepsimError)
+                else CepsimError(f"Cannot load {self.subject.name}.")
+            )
 
     def _stop(self) -> int:
         if self._process is None:
@@ -82,7 +86,11 @@ class IsolatedChecker:
         self._stop()
         if not is_running:
             return Outcome(set_aside=True)
-        return Outcome(Finding(broke="hang", message="The engine went on without yielding until it was stopped."))
+        return Outcome(
+            Finding(
+                broke="hang", message="The engine went on without yielding until it was stopped."
+            )
+        )
 
     def _died(self) -> Outcome:
         time.sleep(0.1)  # let it finish dying, so that the status is its own

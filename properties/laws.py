@@ -25,16 +25,22 @@ def _reads(query: Outline, *names: str) -> bool:
     return any(name.text in names for name in attributes(query))
 
 
-def arrival_order_is_immaterial(case: Case, query: Outline, events: list[Row], task: Task) -> str | None:
+def arrival_order_is_immaterial(
+    case: Case, query: Outline, events: list[Row], task: Task
+) -> str | None:
     backwards = _matches(case, query, events[::-1], events[-1]["ts"] - events[0]["ts"])
-    return disagreement(_matches(case, query, events), backwards, ("the ordered run", "the reversed run"))
+    return disagreement(
+        _matches(case, query, events), backwards, ("the ordered run", "the reversed run")
+    )
 
 
 def time_can_be_shifted(case: Case, query: Outline, events: list[Row], task: Task) -> str | None:
     if not (isinstance(query, PatternOutline) and query.anchored) or _reads(query, "ts"):
         return None
     shifted = _matches(case, query, [row | {"ts": row["ts"] + 10**15 + 7} for row in events])
-    return disagreement(_matches(case, query, events), shifted, ("the plain run", "the shifted run"))
+    return disagreement(
+        _matches(case, query, events), shifted, ("the plain run", "the shifted run")
+    )
 
 
 def _with_policy(pattern: s.Pattern, policy: str) -> s.Pattern:
@@ -47,18 +53,26 @@ def first_is_among_each(case: Case, query: Outline, events: list[Row], task: Tas
     if not isinstance(query, PatternOutline):
         return None
     first, each = (
-        _matches(case, outline_pattern(replace(query.query, pattern=pattern, consume=(), outputs=())), events)
+        _matches(
+            case,
+            outline_pattern(replace(query.query, pattern=pattern, consume=(), outputs=())),
+            events,
+        )
         for pattern in (_with_policy(query.query.pattern, policy) for policy in ("first", "each"))
     )
-    strays = [match for match in first if match not in each]  # type: ignore[operator]
+    strays = [match for match in first if match not in each]
     return f"FIRST finds {strays[0]}, which EACH does not." if strays else None
 
 
-def consumed_stays_consumed(case: Case, query: Outline, events: list[Row], task: Task) -> str | None:
+def consumed_stays_consumed(
+    case: Case, query: Outline, events: list[Row], task: Task
+) -> str | None:
     matches = _matches(case, query, events)
     taken_by: dict[int, int] = {}
     for match in [] if isinstance(matches, str) else matches:
-        held = {name: ids if isinstance(ids, list) else [ids] for name, ids in match["events"].items()}
+        held = {
+            name: ids if isinstance(ids, list) else [ids] for name, ids in match["events"].items()
+        }
         for id in (id for ids in held.values() for id in ids):
             if taken_by.get(id, match["window"]) != match["window"]:
                 return f"{match} binds event {id}, which window {taken_by[id]} consumed."
@@ -69,7 +83,10 @@ def consumed_stays_consumed(case: Case, query: Outline, events: list[Row], task:
 def partitions_run_apart(case: Case, query: Outline, events: list[Row], task: Task) -> str | None:
     if not (isinstance(query, PatternOutline) and query.query.partition):
         return None
-    whole, unkeyed = _matches(case, query, events), outline_pattern(replace(query.query, partition=()))
+    whole, unkeyed = (
+        _matches(case, query, events),
+        outline_pattern(replace(query.query, partition=())),
+    )
     keys = [tuple(row[name.text] for name in query.query.partition) for row in events]
     hop = task.plans[task.queries.index(query)].windowing.hop
 
@@ -89,7 +106,9 @@ def partitions_run_apart(case: Case, query: Outline, events: list[Row], task: Ta
             return None
         merged += [(opening(match, own), match) for match in matches]
     merged.sort(key=lambda pair: pair[0])
-    return disagreement([match for _, match in merged], whole, ("the run by keys", "the partitioned run"))
+    return disagreement(
+        [match for _, match in merged], whole, ("the run by keys", "the partitioned run")
+    )
 
 
 LAWS: dict[str, Callable[[Case, Outline, list[Row], Task], str | None]] = {

@@ -24,7 +24,8 @@ def summary(report: Report) -> Iterator[str]:
     if report.schedules:
         yield f"  Explored {_counted(report.schedules, 'schedule')}."
     if report.incomplete:
-        yield f"  {_counted(report.incomplete, 'case')} had over {MOST_SCHEDULES:,} schedules; the rest were not tried."
+        cut_short = _counted(report.incomplete, "case")
+        yield f"  In {cut_short} the search stopped at {MOST_SCHEDULES:,} schedules."
     if report.counterexample is None:
         reached = [f"{name} ({count:,})" for name, count in report.probes.items() if count]
         yield from [f"  Probes reached: {', '.join(reached)}."] * bool(reached)
@@ -60,7 +61,9 @@ def story(found: Counterexample, is_simulated: bool, parted: Parting | None) -> 
 
 
 def _step(step: Step | None) -> str:
-    return "the run ends" if step is None else f"{step.process} goes next: {step.action} ({step.line})"
+    return (
+        "the run ends" if step is None else f"{step.process} goes next: {step.action} ({step.line})"
+    )
 
 
 def _event_table(case: Case) -> Iterator[str]:

@@ -32,7 +32,9 @@ def command_words(command: str) -> list[str]:
     if "{events}" not in command:
         raise CepsimError("The command needs {events}, which stands for the CSV file of events.")
     if operators := {"|", ">", "<", "&&", ";"} & set(words):
-        raise CepsimError(f"The command runs without a shell, so '{min(operators)}' does nothing. Use a script.")
+        raise CepsimError(
+            f"The command runs without a shell, so '{min(operators)}' does nothing. Use a script."
+        )
     return words
 
 
@@ -53,7 +55,9 @@ def check_program(subject: Subject, case: Case, expected: Answer) -> Finding | N
             words = [word.replace(placeholder, str(fill)) for word in words]
         status = _run(words, folder, subject.timeout_s)
         if status is None:
-            return Finding(broke="hang", message=f"The program ran for over {subject.timeout_s:g} s.")
+            return Finding(
+                broke="hang", message=f"The program ran for over {subject.timeout_s:g} s."
+            )
         if status != 0:
             said = (folder / "stderr").read_text(errors="replace").strip().splitlines()[-3:]
             message = "\n".join([f"The program exited with status {status}.", *said])
@@ -79,7 +83,9 @@ def _write_events(events: list[dict[str, Any]], path: Path) -> None:
         return "" if value is None else value if isinstance(value, str) else json.dumps(value)
 
     with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, list(events[0] if events else ["ts", "type"]), lineterminator="\n")
+        writer = csv.DictWriter(
+            file, list(events[0] if events else ["ts", "type"]), lineterminator="\n"
+        )
         writer.writeheader()
         writer.writerows({name: cell(value) for name, value in row.items()} for row in events)
 

@@ -17,7 +17,9 @@ class Parting(NamedTuple):
     passing: Step | None
 
 
-def passing_fork(check: Callable[[Case], Outcome], case: Case, at: int, turns: int) -> Description | None:
+def passing_fork(
+    check: Callable[[Case], Outcome], case: Case, at: int, turns: int
+) -> Description | None:
     """A schedule that passes although it follows the failing one for `at` turns."""
     for after in assorted(_CONTINUATIONS, turns - at):
         schedule = {"kind": "forked", "before": case.schedule, "turns": at, "after": after}
@@ -27,7 +29,7 @@ def passing_fork(check: Callable[[Case], Outcome], case: Case, at: int, turns: i
 
 
 def closest_passing(check: Callable[[Case], Outcome], case: Case) -> Description | None:
-    """The passing schedule that follows the failing one longest, by bisection. None if none passes."""
+    """A passing schedule that follows the failing one for long, found by bisection, or None."""
     turns = check(case).turns
     best = passing_fork(check, case, 0, turns)
     low, high = 0, turns
@@ -43,6 +45,10 @@ def closest_passing(check: Callable[[Case], Outcome], case: Case) -> Description
 def parting(failing: list[Step], passing: list[Step]) -> Parting:
     pairs = zip([*failing, None], [*passing, None], strict=False)
     for place, (one, other) in enumerate(pairs):
-        if one is None or other is None or (one.process, one.action) != (other.process, other.action):
+        if (
+            one is None
+            or other is None
+            or (one.process, one.action) != (other.process, other.action)
+        ):
             return Parting(place, one, other)
     raise AssertionError("both lists end in None")

@@ -42,9 +42,9 @@ class Pct(Untimed):
 class Scripted(Untimed):
     """Keeps the running process going, or else takes the first; `switches` overrides some turns."""
 
-    def __init__(self, switches: Sequence[Sequence[int]] = ()) -> None:
+    def __init__(self, switches: Sequence[Any] = ()) -> None:
         super().__init__()
-        self._switches = {turn: process for turn, process in switches}
+        self._switches: dict[int, int] = dict(switches)
         self._running = -1
         self.turns: list[tuple[Sequence[int], int]] = []  # who was ready, and who had been running
 

@@ -19,7 +19,9 @@ _RETRIES = 12
 class Shrinker:
     """`racy` says that a smaller case may need another schedule to fail."""
 
-    def __init__(self, check: Check, case: Case, finding: Finding, racy: bool, deadline: float) -> None:
+    def __init__(
+        self, check: Check, case: Case, finding: Finding, racy: bool, deadline: float
+    ) -> None:
         self.check, self.case, self.finding = check, case, finding
         self.racy, self.deadline = racy, deadline
 
@@ -44,10 +46,14 @@ class Shrinker:
 
     def _drop_events(self) -> bool:
         before = len(self.case.events)
-        for size in sorted({max(1, before >> shift) for shift in range(1, before.bit_length() + 1)})[::-1]:
+        for size in sorted(
+            {max(1, before >> shift) for shift in range(1, before.bit_length() + 1)}
+        )[::-1]:
             start = 0
             while start < len(events := self.case.events):
-                if not self._adopt(self.case.changed(events=events[:start] + events[start + size :])):
+                if not self._adopt(
+                    self.case.changed(events=events[:start] + events[start + size :])
+                ):
                     start += size
         return len(self.case.events) < before
 
@@ -58,8 +64,12 @@ class Shrinker:
             yield case.changed(options={k: v for k, v in case.options.items() if k != name})
         defaults: dict[str, Any] = {"also": "", "slack": None, "time_unit": None}
         yield from (case.changed(**{k: v}) for k, v in defaults.items() if getattr(case, k) != v)
-        if case.events != (ordered := sorted(case.events, key=lambda row: (row["ts"], row.get("id", 0)))):
+        if case.events != (
+            ordered := sorted(case.events, key=lambda row: (row["ts"], row.get("id", 0)))
+        ):
             yield case.changed(events=ordered)
         read = {name.text for query in read_queries(case.query) for name in attributes(query)}
         for name in sorted(case.events[0].keys() - read - {"ts", "type"} if case.events else ()):
-            yield case.changed(events=[{k: v for k, v in row.items() if k != name} for row in case.events])
+            yield case.changed(
+                events=[{k: v for k, v in row.items() if k != name} for row in case.events]
+            )

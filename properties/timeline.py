@@ -23,10 +23,14 @@ _STYLES = {
 _MOST_STEPS = 90
 
 
-def draw_timeline(failing: list[Step], passing: list[Step], parted: Parting | None, path: Path) -> None:
+def draw_timeline(
+    failing: list[Step], passing: list[Step], parted: Parting | None, path: Path
+) -> None:
     """Steps are evenly spaced, since stalls would crush everything else on a time axis."""
     runs = {"Failing run": failing} | ({"Passing run": passing} if parted else {})
-    cores = sorted({step.core for step in failing + passing}, key=lambda name: (_rank(name), len(name), name))
+    cores = sorted(
+        {step.core for step in failing + passing}, key=lambda name: (_rank(name), len(name), name)
+    )
     longest = max(map(len, runs.values()))
     centre = parted.place if parted else longest
     start = max(0, min(centre - _MOST_STEPS // 2, longest - _MOST_STEPS))
@@ -41,9 +45,15 @@ def draw_timeline(failing: list[Step], passing: list[Step], parted: Parting | No
         if parted:
             axes.axvline(parted.place + 0.5, color="black", linestyle="--")
     shown = f"; {start + 1} to {stop} of {longest} shown" * (stop - start < longest)
-    panels[-1].set_xlabel(f"step, in the order taken{shown}{'; the runs part at the dashed line' * bool(parted)}")
+    panels[-1].set_xlabel(
+        f"step, in the order taken{shown}{'; the runs part at the dashed line' * bool(parted)}"
+    )
     used = {step.action.split()[0] for step in failing + passing}
-    keys = [Patch(color=colour, label=f"{letter}: {kind}") for kind, (colour, letter) in _STYLES.items() if kind in used]
+    keys = [
+        Patch(color=colour, label=f"{letter}: {kind}")
+        for kind, (colour, letter) in _STYLES.items()
+        if kind in used
+    ]
     figure.legend(handles=keys, loc="outside lower center", ncols=len(_STYLES), frameon=False)
     with replacing(path) as file:
         figure.savefig(file, format="png", dpi=110)
@@ -57,7 +67,9 @@ def _draw_run(axes: Axes, steps: list[Step], start: int, cores: list[str]) -> No
     for number, step in enumerate(steps, start + 1):
         (colour, letter), lane = _STYLES[step.action.split()[0]], cores.index(step.core)
         axes.barh(lane, 0.9, 0.7, number - 0.45, color=colour, zorder=2)
-        axes.text(number, lane, letter, ha="center", va="center", color="white", size=7, weight="bold")
+        axes.text(
+            number, lane, letter, ha="center", va="center", color="white", size=7, weight="bold"
+        )
     axes.set_yticks(range(len(cores)), cores, parse_math=False)
     axes.set_ylim(len(cores) - 0.5, -0.5)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))

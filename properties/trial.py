@@ -50,7 +50,9 @@ def disagreement(expected: Answer, actual: Answer, names: tuple[str, str]) -> st
         difference = first_difference(expected, actual)
         return difference and difference.describe(*names)
     outcomes = [
-        f"stops with \"{answer.splitlines()[0]}\"" if isinstance(answer, str) else f"finds {len(answer)} matches"
+        f'stops with "{answer.splitlines()[0]}"'
+        if isinstance(answer, str)
+        else f"finds {len(answer)} matches"
         for answer in (expected, actual)
     ]
     if outcomes[0] == outcomes[1]:
@@ -80,9 +82,13 @@ class Run:
             return str(error)
 
 
-def simulate(task: Task, case: Case, engine: type[Engine], schedule: Schedule, record: bool = False) -> Run:
+def simulate(
+    task: Task, case: Case, engine: type[Engine], schedule: Schedule, record: bool = False
+) -> Run:
     setup = Setup.of(engine, case.cores, case.options)
-    simulation = Simulation(setup, task.queries, task.events, task.slack, schedule, Allowance(_ENGINE_MB))
+    simulation = Simulation(
+        setup, task.queries, task.events, task.slack, schedule, Allowance(_ENGINE_MB)
+    )
     simulation.machine.steps = [] if record else None
     run = Run(simulation)
     most = _TURNS_PER_EVENT_AND_CORE * (len(task.events) + case.cores)

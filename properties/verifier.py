@@ -33,7 +33,8 @@ def _locate(engine: str | type[Engine] | None) -> tuple[str | None, type[Engine]
     if not isinstance(engine, type):
         return engine, None
     module = sys.modules.get(engine.__module__)
-    if engine.__module__ == "__main__" or getattr(module, engine.__qualname__, None) is not engine:
+    found: object = getattr(module, engine.__qualname__, None)
+    if engine.__module__ == "__main__" or id(found) != id(engine):
         return engine.__name__, engine
     file = getattr(module, "__file__", None)
     is_named = "." in engine.__module__ or not file
@@ -82,7 +83,9 @@ def verify(
             ignore_order=ignore_order, timeout_s=timeout_s,
         )  # fmt: skip
     except ValidationError:
-        raise CepsimError(f"The timeout must be above zero and at most a day, not {timeout_s}.") from None
+        raise CepsimError(
+            f"The timeout must be above zero and at most a day, not {timeout_s}."
+        ) from None
     simulated = engine if isinstance(engine, type) else engine_of(subject)
     allowed = ALL_FEATURES if features is None else checked_features(features)
     allowed -= checked_features(without)
@@ -102,7 +105,9 @@ def verify(
         return campaign.run(generated, seed, simulated is not None)
 
 
-def _check_fit(subject: Subject, simulated: type[Engine] | None, query: str | None, exhaustive: int | None) -> None:
+def _check_fit(
+    subject: Subject, simulated: type[Engine] | None, query: str | None, exhaustive: int | None
+) -> None:
     if subject.engine == "spec":
         raise CepsimError("The spec is what the others are verified against. Pick another engine.")
     if subject.command is not None:
@@ -112,7 +117,9 @@ def _check_fit(subject: Subject, simulated: type[Engine] | None, query: str | No
     elif subject.ignore_order:
         raise CepsimError("Order can be ignored only for a command. An engine must keep it.")
     if exhaustive is not None and (simulated is None or exhaustive < 0):
-        raise CepsimError("A search of all schedules needs a simulated engine and a bound of 0 or more.")
+        raise CepsimError(
+            "A search of all schedules needs a simulated engine and a bound of 0 or more."
+        )
     if query is not None and simulated:
         check_supported(subject.name, simulated, read_queries(query))
 
@@ -145,16 +152,26 @@ class Replay:
         if self.outcome.steps:
             from cepsim.properties.timeline import draw_timeline
 
-            draw_timeline(self.outcome.steps, self.passing.steps if self.passing else [], self.parted, path)
+            draw_timeline(
+                self.outcome.steps, self.passing.steps if self.passing else [], self.parted, path
+            )
         return bool(self.outcome.steps)
 
 
-def replay(counterexample: Counterexample | str | Path, engine: str | type[Engine] | None = None, trust: bool = False) -> Replay:
+def replay(
+    counterexample: Counterexample | str | Path,
+    engine: str | type[Engine] | None = None,
+    trust: bool = False,
+) -> Replay:
     """Run a counterexample again, on its own subject or on another engine.
 
     `trust` lets a file run a command or a Python file that this user has not verified before.
     """
-    found = counterexample if isinstance(counterexample, Counterexample) else Counterexample.load(counterexample)
+    found = (
+        counterexample
+        if isinstance(counterexample, Counterexample)
+        else Counterexample.load(counterexample)
+    )
     name, local = _locate(engine)
     if name is not None:
         subject = Subject(engine=name, timeout_s=found.subject.timeout_s)
@@ -166,7 +183,9 @@ def replay(counterexample: Counterexample | str | Path, engine: str | type[Engin
         if outcome.set_aside:
             raise CepsimError("The case is too large for the spec to judge.")
         if found.passing_schedule and outcome.finding:
-            passing = checker.check(found.case.changed(schedule=found.passing_schedule), record=True)
+            passing = checker.check(
+                found.case.changed(schedule=found.passing_schedule), record=True
+            )
     return Replay(found, outcome, passing)
 
 

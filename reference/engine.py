@@ -100,7 +100,9 @@ class Reference:
         order = stable_order(np.concatenate([piece.opens for piece in pieces]))
         return joined([piece.matches for piece in pieces], self.plan).take(order)
 
-    def _pieces(self, plan: Plan, cut: list[Owned], threads: int, share: float = 1) -> Iterator[Piece]:
+    def _pieces(
+        self, plan: Plan, cut: list[Owned], threads: int, share: float = 1
+    ) -> Iterator[Piece]:
         def prepare(owned: Owned) -> _Prepared:
             return self._prepare(plan, owned)
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from cepsim.events.kinds import Ints
 from cepsim.kernels.bits import Bits, add, has, remove
-from cepsim.kernels.jit import kernel, part
+from cepsim.kernels.jit import int64, kernel, part
 from cepsim.kernels.rule import History, detect
 from cepsim.kernels.settle import settle
 from cepsim.kernels.state import CANDIDATES, DONE, HALTED, Found, Rows, Scratch
@@ -14,10 +14,16 @@ from cepsim.query.plan import POSITION, Program
 
 @part
 def _patterns(
-    program: Program, rows: Rows, visible: Bits, windows: np.ndarray, done: int, scratch: Scratch, found: Found
+    program: Program,
+    rows: Rows,
+    visible: Bits,
+    windows: np.ndarray,
+    done: int,
+    scratch: Scratch,
+    found: Found,
 ) -> tuple[int, int]:
     for index in range(done, len(windows)):
-        first, stop = np.int64(windows[index].first), np.int64(windows[index].stop)
+        first, stop = int64(windows[index].first), int64(windows[index].stop)
         whole = Stretch(first, first, stop, True)
         status = advance(program, rows, visible, whole, scratch.parked[:0], scratch)
         if status == DONE and scratch.partial.counts[CANDIDATES]:
@@ -29,12 +35,17 @@ def _patterns(
 
 @part
 def _rules(
-    program: Program, rows: Rows, masks: tuple[Bits, Bits], windows: np.ndarray, done: int, scratch: Scratch,
+    program: Program,
+    rows: Rows,
+    masks: tuple[Bits, Bits],
+    windows: np.ndarray,
+    done: int,
+    scratch: Scratch,
     found: Found,
-) -> tuple[int, int]:  # fmt: skip
+) -> tuple[int, int]:
     for index in range(done, len(windows)):
         window = windows[index]
-        history = History(np.int64(window.first), np.int64(window.stop) - 1, masks[0], masks[1])
+        history = History(int64(window.first), int64(window.stop) - 1, masks[0], masks[1])
         status = detect(program, rows, history, index, scratch, found)
         if status != DONE or scratch.halt[0]:
             return status or HALTED, index
@@ -43,7 +54,13 @@ def _rules(
 
 @kernel
 def match_patterns(
-    program: Program, rows: Rows, visible: Bits, windows: np.ndarray, done: int, scratch: Scratch, found: Found
+    program: Program,
+    rows: Rows,
+    visible: Bits,
+    windows: np.ndarray,
+    done: int,
+    scratch: Scratch,
+    found: Found,
 ) -> tuple[int, int]:
     """Returns a status, and how many windows are finished."""
     return _patterns(program, rows, visible, windows, done, scratch, found)
@@ -51,7 +68,13 @@ def match_patterns(
 
 @kernel
 def match_rules(
-    program: Program, rows: Rows, unconsumed: Bits, windows: np.ndarray, done: int, scratch: Scratch, found: Found
+    program: Program,
+    rows: Rows,
+    unconsumed: Bits,
+    windows: np.ndarray,
+    done: int,
+    scratch: Scratch,
+    found: Found,
 ) -> tuple[int, int]:
     present = np.empty_like(unconsumed)
     present[:] = ~np.uint64(0)

@@ -36,7 +36,10 @@ def slices(plan: p.Plan, events: EventTable, least: int, most: int) -> Iterator[
         size = least
         while start + size < total:
             low, high = reach(plan, events, (start, start + size))
-            ahead, behind = high - start - size, start + size - reach_back(plan, events, start + size)
+            ahead, behind = (
+                high - start - size,
+                start + size - reach_back(plan, events, start + size),
+            )
             overlap = max(start - low, behind) + ahead
             if size >= max(overlap, min(_OVERLAPS_PER_SLICE * overlap, most)):
                 break

@@ -30,7 +30,9 @@ def explain(
         queries = common.load_queries(query)
     else:
         columns = common.Columns(ts, type, id, arrival, time_unit)
-        queries = tuple(common.load_task(query, events, columns, None, "error", MAX_MATCH_MB).queries)
+        queries = tuple(
+            common.load_task(query, events, columns, None, "error", MAX_MATCH_MB).queries
+        )
     for outline in queries:
         print(*lines_of(outline), sep="\n")
         refused = refusals([outline])

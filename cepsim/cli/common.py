@@ -28,9 +28,15 @@ def _text(flag: str, metavar: str, help: str) -> Any:
 Ts = Annotated[str | None, _text("--ts", "COLUMN", "The column of event times.")]
 Type = Annotated[str | None, _text("--type", "COLUMN", "The column of event types.")]
 Id = Annotated[str | None, _text("--id", "COLUMN", "The column of unique ids; '' for none.")]
-Arrival = Annotated[str | None, _text("--arrival", "COLUMN", "The column of arrival times; '' for none.")]
-TimeUnit = Annotated[str | None, _text("--time-unit", "UNIT", "What a numeric ts counts: ms, s, ...")]
-Slack = Annotated[str | None, _text("--slack", "K", "How far behind an event may arrive: 5, 120min.")]
+Arrival = Annotated[
+    str | None, _text("--arrival", "COLUMN", "The column of arrival times; '' for none.")
+]
+TimeUnit = Annotated[
+    str | None, _text("--time-unit", "UNIT", "What a numeric ts counts: ms, s, ...")
+]
+Slack = Annotated[
+    str | None, _text("--slack", "K", "How far behind an event may arrive: 5, 120min.")
+]
 Late = Annotated[str, typer.Option(metavar="error|drop", help="What to do with a late event.")]
 Seed = Annotated[int, typer.Option(help="Fixes the modelled machine's schedule.")]
 Pace = Annotated[
@@ -40,7 +46,11 @@ Pace = Annotated[
 Speedup = Annotated[float | None, _text("--speedup", "X", "Play the trace this much faster.")]
 Set = Annotated[
     list[str] | None,
-    _text("--set", "NAME=VALUE", "An option of the engine or the machine; `cepsim engines` lists them."),
+    _text(
+        "--set",
+        "NAME=VALUE",
+        "An option of the engine or the machine; `cepsim engines` lists them.",
+    ),
 ]
 MaxMatchMb = Annotated[float, typer.Option(metavar="MB", help="Stop if matches need more memory.")]
 
@@ -61,7 +71,9 @@ def query_text(argument: str) -> tuple[str, str]:
     except OSError as error:
         raise CepsimError(f"Cannot read the query file {argument}: {error.strerror}.") from None
     except UnicodeDecodeError:
-        raise CepsimError(f"The query file {argument} is not UTF-8 text. Save it as UTF-8.") from None
+        raise CepsimError(
+            f"The query file {argument} is not UTF-8 text. Save it as UTF-8."
+        ) from None
 
 
 def load_queries(argument: str) -> "tuple[Outline, ...]":
@@ -85,7 +97,9 @@ def load_task(
     queries = load_queries(query)
     from cepsim.task import Task, read_for
 
-    task = Task(queries, read_for(queries, events, **vars(columns)), slack, late.lower(), max_match_mb)
+    task = Task(
+        queries, read_for(queries, events, **vars(columns)), slack, late.lower(), max_match_mb
+    )
     task.warn_of_unknown_types()
     if task.late_ids:
         listed = ", ".join(map(str, task.late_ids[:_LISTED_LATE_IDS]))
@@ -94,7 +108,9 @@ def load_task(
     return task
 
 
-def engine_options(settings: list[str] | None, pace: str | None, speedup: float | None) -> dict[str, Any]:
+def engine_options(
+    settings: list[str] | None, pace: str | None, speedup: float | None
+) -> dict[str, Any]:
     options: dict[str, Any] = {}
     for setting in settings or ():
         name, equals, value = setting.partition("=")

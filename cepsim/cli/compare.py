@@ -51,7 +51,9 @@ def compare(
     with Reporter("reading") as reporter:
         columns = common.Columns(ts, type, id, arrival, time_unit)
         task = common.load_task(query, events, columns, slack, late, max_match_mb)
-        for each in comparisons(task, engine, list(map(int, counts)), seed, options, reporter.stage):
+        for each in comparisons(
+            task, engine, list(map(int, counts)), seed, options, reporter.stage
+        ):
             rows.append(_row(each, baselines))
             verdicts.append(each.verdict)
             where = f"{each.engine} on {each.cores} cores" if each.cores else each.engine

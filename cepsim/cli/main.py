@@ -12,9 +12,20 @@ from cepsim.cli.common import note
 from cepsim.errors import CepsimError
 
 app = typer.Typer(
-    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
 )
-for command in (run.run, compare.compare, verify.verify, verify.replay, diff.diff, about.explain, about.engines):
+for command in (
+    run.run,
+    compare.compare,
+    verify.verify,
+    verify.replay,
+    diff.diff,
+    about.explain,
+    about.engines,
+):
     app.command()(command)
 
 

@@ -29,7 +29,9 @@ def run(
         typer.Option("-o", "--output", help="A .jsonl, .csv or .parquet file for the matches."),
     ] = None,
     metrics: Annotated[Path | None, typer.Option(help="A .json file for the metrics.")] = None,
-    late_ids: Annotated[Path | None, typer.Option(help="A .txt file for the late events' ids.")] = None,
+    late_ids: Annotated[
+        Path | None, typer.Option(help="A .txt file for the late events' ids.")
+    ] = None,
     ts: common.Ts = None,
     type: common.Type = None,
     id: common.Id = None,
@@ -48,7 +50,9 @@ def run(
         if path and check_destination(path, suffixes).exists():
             for source in filter(os.path.exists, (query, events)):
                 if path.expanduser().samefile(source):
-                    raise CepsimError(f"Writing {path} would overwrite an input. Pick another name.")
+                    raise CepsimError(
+                        f"Writing {path} would overwrite an input. Pick another name."
+                    )
     options = common.engine_options(settings, pace, speedup)
     with Reporter("reading") as reporter:
         columns = common.Columns(ts, type, id, arrival, time_unit)

@@ -28,8 +28,12 @@ def verify(
     query: Annotated[
         str | None, typer.Option(metavar="FILE", help="Use this query instead of generated ones.")
     ] = None,
-    examples: Annotated[int | None, typer.Option(metavar="N", help="Stop after N cases. Default: 1000.")] = None,
-    seconds: Annotated[float | None, typer.Option(metavar="S", help="Stop after S seconds.")] = None,
+    examples: Annotated[
+        int | None, typer.Option(metavar="N", help="Stop after N cases. Default: 1000.")
+    ] = None,
+    seconds: Annotated[
+        float | None, typer.Option(metavar="S", help="Stop after S seconds.")
+    ] = None,
     seed: Annotated[int, typer.Option(help="Fixes the cases.")] = 0,
     features: Annotated[
         str | None, typer.Option(metavar="A,B,...", help="Use only these; `list` shows them all.")
@@ -37,12 +41,22 @@ def verify(
     without: Annotated[str, typer.Option(metavar="A,B,...", help="Leave these features out.")] = "",
     exhaustive: Annotated[
         int | None,
-        typer.Option(metavar="P", help="Run tiny cases under every schedule with up to P preemptions."),
+        typer.Option(
+            metavar="P", help="Run tiny cases under every schedule with up to P preemptions."
+        ),
     ] = None,
-    timeout: Annotated[float, typer.Option(metavar="S", help="A longer run counts as a hang.")] = 10,
-    ignore_order: Annotated[bool, typer.Option("--ignore-order", help="Let CMD's matches come in any order.")] = False,
-    faults: Annotated[bool, typer.Option("--faults", help="Check that every planted fault is caught.")] = False,
-    fault: Annotated[str | None, typer.Option(metavar="NAME", help="Verify an engine with this planted fault.")] = None,
+    timeout: Annotated[
+        float, typer.Option(metavar="S", help="A longer run counts as a hang.")
+    ] = 10,
+    ignore_order: Annotated[
+        bool, typer.Option("--ignore-order", help="Let CMD's matches come in any order.")
+    ] = False,
+    faults: Annotated[
+        bool, typer.Option("--faults", help="Check that every planted fault is caught.")
+    ] = False,
+    fault: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Verify an engine with this planted fault.")
+    ] = None,
     output: Annotated[
         Path, typer.Option("-o", "--output", metavar="DIR", help="Where counterexamples go.")
     ] = Path("counterexamples"),
@@ -98,7 +112,7 @@ def _verify_one(options: dict[str, Any], folder: Path) -> bool:
 
     with Reporter("verifying") as reporter:
         report = verifier.verify(**options, progress=reporter.stage("verifying"))
-        replayed = report.counterexample and verifier.replay(report.counterexample)
+        replayed = verifier.replay(report.counterexample) if report.counterexample else None
     print(*summary(report), sep="\n", flush=True)
     if replayed is None:
         return True
@@ -125,13 +139,17 @@ def _catch_faults(engines: list[str] | None, options: dict[str, Any]) -> bool:
     from cepsim.properties import verifier
     from cepsim.properties.faults import FAULTS
 
-    chosen = {name: fault for name, fault in FAULTS.items() if not engines or fault.engine in engines}
+    chosen = {
+        name: fault for name, fault in FAULTS.items() if not engines or fault.engine in engines
+    }
     if not chosen:
         raise CepsimError(f"No fault is planted in {', '.join(engines or ())}.")
     if options["examples"] is None and options["seconds"] is None:
         options = options | {"seconds": _FAULT_SECONDS}
     width, caught = max(map(len, chosen)), 0
-    print(f"{'fault':<{width}}  {'engine':<12} verdict  cases  seconds  events  found as", flush=True)
+    print(
+        f"{'fault':<{width}}  {'engine':<12} verdict  cases  seconds  events  found as", flush=True
+    )
     for name, fault in chosen.items():
         with Reporter(name):
             report = verifier.verify(fault=name, **options)
@@ -151,7 +169,9 @@ def replay(
     file: Annotated[Path, typer.Argument(help="A counterexample saved by `cepsim verify`.")],
     engine: Annotated[str | None, typer.Option(help="Run it on this engine instead.")] = None,
     timeline: Annotated[Path | None, typer.Option(help="A .png file for the timeline.")] = None,
-    trust: Annotated[bool, typer.Option("--trust", help="Run the command or code that the file names.")] = False,
+    trust: Annotated[
+        bool, typer.Option("--trust", help="Run the command or code that the file names.")
+    ] = False,
 ) -> None:
     """Run a counterexample again. Exits with 1 if it still fails."""
     from cepsim.properties import verifier
@@ -161,7 +181,11 @@ def replay(
     with Reporter("replaying"):
         replayed = verifier.replay(file, engine, trust=trust)
     name = replayed.counterexample.subject.name
-    print(f"{name} still fails.\n\n{replayed.describe()}" if replayed.fails else f"{name} now passes this case.")
+    print(
+        f"{name} still fails.\n\n{replayed.describe()}"
+        if replayed.fails
+        else f"{name} now passes this case."
+    )
     if picture and not replayed.draw(picture):
         common.note("There is no timeline, since no simulated run was recorded.")
     raise typer.Exit(int(replayed.fails))

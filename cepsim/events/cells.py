@@ -13,6 +13,8 @@ _FLOAT = rf"{_INTEGER}(\.\d*)?{_EXPONENT}|[-+]?\.\d+{_EXPONENT}|(?i:[-+]?inf(ini
 _DECIMAL_COMMA = rf"{_INTEGER}(,\d+)?{_EXPONENT}"
 _GROUPED_BY_COMMA = r"[-+]?(0|[1-9]\d{0,2}(,\d{3})*)(\.\d+)?"
 _GROUPED_BY_POINT = r"[-+]?(0|[1-9]\d{0,2}(\.\d{3})*)(,\d+)?"
+_GROUPED_BY_GAP = r"[-+]?[1-9]\d{0,2}([ \x{a0}\x{202f}']\d{3})+([.,]\d+)?"
+_AMOUNT = r"[-+]?[$€£¥]? ?[-+]?(0[.,]\d+|[1-9][\d.,]*|0) ?(%|°?[$€£\pL]{0,3})"
 _LIST = r"\[[^\[\]]*\]"
 _NO_VALUE = r"(?i:na|n/a|#n/a|nan|null|none|\\n)"
 
@@ -27,7 +29,8 @@ class BadCell(CepsimError):
 
 class Typed(NamedTuple):
     values: pa.Array
-    remark: str = ""
+    remark: str = ""  # why it is text
+    numeric_looking: bool = False
 
 
 def fits(cells: pa.Array, pattern: str) -> pa.Array:
@@ -48,9 +51,19 @@ def blank_to_null(cells: pa.Array) -> pa.Array:
     return pc.if_else(pc.equal(trimmed, ""), None, trimmed)
 
 
-def plain_numbers(cells: pa.Array) -> pa.Array | None:
+def plain_numbers(cells: pa.Array, separator: str = "") -> pa.Array | None:
     """The cells spelt as Arrow's casts want them, or None if some are not numbers."""
-    if all_fit(cells, _FLOAT):
+    # Where semicolons separate, 1.200 may well be twelve hundred.
+    is_plain = all_fit(cells, _FLOAT)
+    if is_plain and not (
+        separator == ";" and all_fit(cells, _GROUPED_BY_POINT) and not all_fit(cells, _INTEGER)
+    ):
+        return pc.utf8_ltrim(cells, "+")
+    if not all_fit(cells, r"[-+\d].*"):
+        return None
+    ungapped = pc.replace_substring_regex(cells, r"[^-+\d.,]", "")
+    cells = pc.if_else(fits(cells, _GROUPED_BY_GAP), ungapped, cells)
+    if not is_plain and all_fit(cells, _FLOAT):
         return pc.utf8_ltrim(cells, "+")
     readings = []
     if all_fit(cells, _GROUPED_BY_COMMA):
@@ -62,12 +75,12 @@ def plain_numbers(cells: pa.Array) -> pa.Array | None:
         raise BadCell(
             row,
             f"'{cells[row]}' could be {readings[0][row]} or {readings[1][row]}. "
-            "Save the numbers with a decimal point and no thousands separator.",
+            "Save the file with commas between cells, decimal points, and no thousands separator.",
         )
     return pc.utf8_ltrim(readings[0], "+") if readings else None
 
 
-def type_cells(cells: pa.Array) -> Typed:
+def type_cells(cells: pa.Array, separator: str) -> Typed:
     """Integers, floats, booleans or lists if every cell is one; otherwise the text itself."""
     if cells.null_count == len(cells):
         return Typed(pa.nulls(len(cells)))
@@ -77,18 +90,23 @@ def type_cells(cells: pa.Array) -> Typed:
     if present.null_count == len(cells):
         only_nan = all_fit(cells, "(?i:nan)")
         return Typed(pa.nulls(len(cells)) if only_nan else cells)
-    if (numbers := plain_numbers(present)) is not None:
+    if (numbers := plain_numbers(present, separator)) is not None:
         if not all_fit(numbers, _INTEGER):
             return Typed(numbers.cast(pa.float64()))
         try:
             return Typed(numbers.cast(pa.int64()))
         except pa.ArrowInvalid:
-            return Typed(cells, "it holds an integer too large for 64 bits")
+            return Typed(cells, "it holds an integer too large for 64 bits", numeric_looking=True)
     if all_fit(present, "(?i:true|false)"):
         return Typed(present.cast(pa.bool_()))
     if all_fit(present, _LIST) and (lists := _lists(present)) is not None:
         return Typed(lists)
-    return Typed(cells, _why_text(present))
+    return Typed(cells, _why_text(present), looks_numeric(present))
+
+
+def looks_numeric(cells: pa.Array) -> bool:
+    """Whether text mostly holds amounts, so that its alphabetical order would mislead."""
+    return (pc.mean(fits(cells[:10_000], _AMOUNT).cast(pa.int8())).as_py() or 0) >= 0.5
 
 
 def _plain_integers(cells: pa.Array) -> pa.Array | None:

@@ -1,11 +1,9 @@
 """CSV and TSV files, as text cells."""
 
 import csv
-import glob
 import re
 from collections.abc import Sequence
 from functools import reduce
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,32 +15,47 @@ _SEPARATORS = ",;\t|"
 
 
 def read_delimited(
-    path: Path, name: str, head: str, header_words: Sequence[str], gzipped: bool
-) -> pa.Table:
-    """DuckDB's own guess at the header can skip ragged data rows as if they were a title.
-    So the header is the first line that names the columns we need, and nothing is guessed."""
-    import duckdb
+    stream: pa.NativeFile, name: str, head: str, header_words: Sequence[str]
+) -> tuple[pa.Table, str]:
+    """The cells and the separator. The header is the first line that names the columns we need,
+    because a library's own guess can take ragged data rows for a title and skip them."""
+    import pyarrow.csv
 
     skip, separator, names = _find_header(head, header_words)
+    ragged = []
+
+    def on_ragged(row: pyarrow.csv.InvalidRow) -> str:
+        if not row.text.strip(f" \t{separator}"):
+            return "skip"
+        ragged.append(row)
+        return "error"
+
+    numbered = [str(index) for index in range(len(names))]
     try:
-        with duckdb.connect() as database:
-            table = database.read_csv(
-                glob.escape(str(path.resolve())),
-                auto_detect=False,
-                header=True,
-                skiprows=skip,
-                sep=separator,
-                quotechar='"',
-                escapechar='"',
-                columns={f"c{index}": "VARCHAR" for index in range(len(names))},
-                compression="gzip" if gzipped else "none",
-            ).to_arrow_table()
-    except duckdb.Error as error:
-        cause = re.split(r"\n\s*(?:Possible|\n)", str(error).partition("Error: ")[2])[0]
-        raise CepsimError(f"Cannot read {name}: {cause.strip()}") from None
+        table = pyarrow.csv.read_csv(
+            stream,
+            pyarrow.csv.ReadOptions(use_threads=False, skip_rows=skip + 1, column_names=numbered),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator, newlines_in_values=True, invalid_row_handler=on_ragged
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(numbered, pa.string())),
+        )
+    except pa.ArrowInvalid as error:
+        if ragged:
+            row = ragged[0]
+            raise CepsimError(
+                f"{name}, row {row.number}: expected {row.expected_columns} cells like the "
+                f"header, but found {row.actual_columns}: {row.text[:80]!r}"
+            ) from None
+        if head.rstrip().count("\n") > skip:
+            hint = " Save the file as UTF-8." * ("UTF8" in str(error))
+            raise CepsimError(f"Cannot read {name}: {error}.{hint}") from None
+        table = pa.table([pa.array([], pa.string())] * len(names), names=numbered)
+    if len(table) and table.column(len(names) - 1)[-1].as_py().endswith("\n"):
+        raise CepsimError(f"{name}, data row {len(table)}: a quote opens and never closes.")
     table = pa.table([blank_to_null(column) for column in table.columns], names=names)
     filled = reduce(pc.or_, (column.is_valid() for column in table.columns))
-    return table if pc.all(filled).as_py() else table.filter(filled)
+    return table if pc.all(filled).as_py() else table.filter(filled), separator
 
 
 def _find_header(head: str, header_words: Sequence[str]) -> tuple[int, str, list[str]]:

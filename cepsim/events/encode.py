@@ -83,7 +83,7 @@ def build_table(
     encoder = _Encoder([column.values for column in typed.values()], time)
     cells = np.empty((len(typed) + (time.scale != 1), len(ticks)), np.int64)
     columns, gaps = {}, {}
-    for slot, (name, (values, remark)) in enumerate(typed.items()):
+    for slot, (name, (values, remark, numeric_looking)) in enumerate(typed.items()):
         try:
             kind, stored = encoder.store(values)
         except pa.ArrowException as error:
@@ -95,7 +95,7 @@ def build_table(
             gaps[slot] = missing if order is None else missing[order]
             stored = stored[~missing]
         least, most = (int(stored.min()), int(stored.max())) if len(stored) else (0, 0)
-        columns[name] = Column(slot, kind, least, most, slot in gaps, remark)
+        columns[name] = Column(slot, kind, least, most, slot in gaps, remark, numeric_looking)
     null = _unused_value(cells, columns.values())
     for slot, missing in gaps.items():
         cells[slot, missing] = null
@@ -112,9 +112,18 @@ def build_table(
     if arrival_ticks is not None and order is not None:
         arrival_ticks = arrival_ticks[order]
     return EventTable(
-        cells, null, columns, unusable, encoder.distinct(typed["type"].values), encoder.strings, encoder.lists(), time, ticks_slot,
-        arrival_order, arrival_ticks,
-    )  # fmt: skip
+        cells,
+        null,
+        columns,
+        unusable,
+        encoder.distinct(typed["type"].values),
+        encoder.strings,
+        encoder.lists(),
+        time,
+        ticks_slot,
+        arrival_order,
+        arrival_ticks,
+    )
 
 
 def _stream_order(ticks: Ints, ids: Ints) -> Ints | None:

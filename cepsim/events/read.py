@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cepsim.errors import CepsimError, did_you_mean
-from cepsim.events.cells import BadCell, Typed, all_fit, first_true, fits, type_cells
+from cepsim.events.cells import BadCell, Typed, all_fit, first_true, fits, looks_numeric, type_cells
 from cepsim.events.encode import build_table, date_tick_ns, date_ticks, is_text, normalised
 from cepsim.events.kinds import Ints
 from cepsim.events.sources import Source, open_source
@@ -67,7 +67,9 @@ class _Reader:
                     columns[name] = self._attribute(name)
                 except CepsimError as error:
                     unusable[name] = str(error)
-        times = {role: self._times(role) for role in ("ts", "arrival") if role in self.roles}
+        times: dict[str, pa.Array] = {
+            role: self._times(role) for role in ("ts", "arrival") if role in self.roles
+        }
         times.setdefault("ts", pa.array([], pa.int64()))
         tick_ns = date_tick_ns([*times.values(), *(typed.values for typed in columns.values())])
         ticks, time = self._ticks(times, time_unit, tick_ns)
@@ -125,8 +127,10 @@ class _Reader:
     def _attribute(self, name: str) -> Typed:
         typed = Typed(self._cells(name))
         with self._in_column(name):
-            if self.source.untyped:
-                typed = type_cells(typed.values)
+            if self.source.separator:
+                typed = type_cells(typed.values, self.source.separator)
+            elif self.source.is_text_file and is_text(typed.values) and looks_numeric(typed.values):
+                typed = Typed(typed.values, "its numbers are in quotes", numeric_looking=True)
         if is_text(typed.values) and all_fit(typed.values, ISO):
             with suppress(BadCell):
                 return Typed(iso_timestamps(typed.values))
@@ -148,7 +152,9 @@ class _Reader:
                 with suppress(pa.ArrowInvalid):
                     return cells.cast(pa.int64())
                 return read_time_text(cells)
-            if cells.type not in (pa.int64(), pa.float64()) and not pa.types.is_timestamp(cells.type):
+            if cells.type not in (pa.int64(), pa.float64()) and not pa.types.is_timestamp(
+                cells.type
+            ):
                 raise BadCell(0, f"{cells[0]} is neither a number nor a date-time.")
         return cells
 

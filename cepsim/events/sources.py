@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -18,7 +19,8 @@ from cepsim.events.delimited import read_delimited
 class Source(NamedTuple):
     table: pa.Table
     name: str  # for messages
-    untyped: bool = False  # every cell is text that still needs a type
+    separator: str = ""  # of a file whose cells are all text that still needs a type
+    is_text_file: bool = False
     unusable: Mapping[str, str] = {}  # columns that Arrow could not hold, and why
 
 
@@ -47,7 +49,10 @@ def _open_path(name: str, header_words: Sequence[str]) -> Source:
         # The readers seek, so a pipe goes through a file.
         with tempfile.TemporaryDirectory() as folder:
             copy = Path(folder, "piped")
-            with copy.open("wb") as out, sys.stdin.buffer if name == "-" else path.open("rb") as pipe:
+            with (
+                copy.open("wb") as out,
+                sys.stdin.buffer if name == "-" else path.open("rb") as pipe,
+            ):
                 shutil.copyfileobj(pipe, out)
             return _read_file(copy, "standard input" if name == "-" else name, header_words)
     except OSError as error:
@@ -75,15 +80,15 @@ def _read_file(path: Path, name: str, header_words: Sequence[str]) -> Source:
     if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise CepsimError(f"{name} is a workbook or a zip archive. Save the events as CSV.")
     text = head.decode("utf-8-sig", errors="replace")
-    if "\0" in text:
+    if text[:200].count("\0") > 8:
         raise CepsimError(f"{name} is not UTF-8 text. Save it as UTF-8.")
     if not text.strip():
-        return Source(pa.table({}), name)
-    if text.lstrip().startswith(("{", "[")):
-        return _read_json_lines(path, name)
-    with path.open("rb") as file:
-        gzipped = file.read(len(head)) != head
-    return Source(read_delimited(path, name, text, header_words, gzipped), name, untyped=True)
+        raise CepsimError(f"{name} is empty. Even a CSV file with no events has a header.")
+    if text.lstrip().startswith("[") or re.search(r'^\s*\{\s*"', text[:1000], re.MULTILINE):
+        return _read_json_lines(path, name)._replace(is_text_file=True)
+    with open_bytes(path) as stream:
+        table, separator = read_delimited(stream, name, text, header_words)
+    return Source(table, name, separator, is_text_file=True)
 
 
 def _read_json_lines(path: Path, name: str) -> Source:
@@ -108,7 +113,8 @@ def read_json_objects(path: Path, name: str) -> list[dict[str, Any]]:
             except ValueError as error:
                 cause = getattr(error, "msg", "not UTF-8")
                 raise CepsimError(
-                    f"{name}, line {number}: {cause}. Each line must hold one JSON object."
+                    f"{name}, line {number}: {cause}. "
+                    "Each line must hold one JSON object, with no array around them."
                 ) from None
             if not isinstance(objects[-1], dict):
                 raise CepsimError(f"{name}, line {number}: each line must hold one JSON object.")

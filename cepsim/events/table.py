@@ -19,6 +19,7 @@ class Column(NamedTuple):
     most: int
     nullable: bool
     remark: str = ""  # why it has this kind, where that may surprise
+    numeric_looking: bool = False  # text that was probably meant as numbers
 
 
 class Lists(NamedTuple):

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from datetime import datetime
-from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +20,7 @@ _DATES = [
     "%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y",
     "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%a, %d %b %Y",
 ]  # fmt: skip
-_CLOCKS = [" %H:%M:%S", " %H:%M", " %H:%M:%S.%f", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S %z", ""]
+_CLOCKS = ["%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M:%S %p", "%I:%M %p", "%H:%M:%S%z"]
 
 
 def read_time_text(cells: pa.Array) -> pa.Array:
@@ -64,24 +63,28 @@ def _first_uncastable(cells: pa.Array, target: pa.DataType) -> int:
     return low
 
 
+def _parses(text: str, spelling: str) -> bool:
+    with suppress(ValueError):
+        return bool(datetime.strptime(text, spelling))
+    return False
+
+
 def _spelt_timestamps(cells: pa.Array) -> pa.Array:
     """Try each spelling that fits the first cell. The whole column must settle on one."""
     import duckdb
 
-    dates = {}
-    for date, clock in product(_DATES, _CLOCKS):
-        with suppress(ValueError):
-            datetime.strptime(str(cells[0]).replace("T", " ") if date == "%Y-%m-%d" else
-                              str(cells[0]), date + clock)  # fmt: skip
-            dates[date] = [date + gap + clock.strip() if clock else date
-                           for clock in _CLOCKS for gap in " T"]  # fmt: skip
+    first = str(cells[0])
+    spellings = [
+        [date + gap + clock for clock in _CLOCKS for gap in " T"] + [date] for date in _DATES
+    ]
     with duckdb.connect() as database:
-        database.register("column_", pa.table({"cell": cells}))
-        query = "SELECT epoch_us(try_strptime(cell, ?)) FROM column_"
         database.execute("SET TimeZone = 'UTC'")
+        database.register("cells", pa.table({"cell": cells}))
+        query = "SELECT epoch_us(try_strptime(cell, ?)) AS microseconds FROM cells"
         readings = [
-            database.execute(query, [formats]).to_arrow_table()[0].combine_chunks()
-            for formats in dates.values()
+            pa.table(database.sql(query, params=[formats]))["microseconds"].combine_chunks()
+            for formats in spellings
+            if any(_parses(first, each) for each in formats)
         ]
     whole = [reading.cast(pa.timestamp("us")) for reading in readings if not reading.null_count]
     if not whole:

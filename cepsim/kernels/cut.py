@@ -6,7 +6,7 @@ from cepsim.events.kinds import Ints
 from cepsim.kernels.bits import ONE, Bits, all_rows, lowest_bit, member_count
 from cepsim.kernels.edges import earliest_clock, first_after, latest_clock
 from cepsim.kernels.gather import Indexes, group_of
-from cepsim.kernels.jit import kernel, prefetch
+from cepsim.kernels.jit import int64, kernel, prefetch
 from cepsim.kernels.memory import empty
 from cepsim.kernels.qualify import first_qualifying
 from cepsim.kernels.state import Allowance, Partial, Rows, new_partial
@@ -20,9 +20,13 @@ Owned = tuple[int, int]
 
 @kernel
 def _at_openers(
-    windowing: p.Windowing, rows: Rows, starts: Indexes, owned: Owned, openers: Bits,
+    windowing: p.Windowing,
+    rows: Rows,
+    starts: Indexes,
+    owned: Owned,
+    openers: Bits,
     windows: np.ndarray,
-) -> int:  # fmt: skip
+) -> int:
     count = group = edge = 0  # windows' far edges only move forward
     for index in range(len(openers)):
         word = openers[index]
@@ -36,11 +40,11 @@ def _at_openers(
             window, count = windows[np.uint64(count)], count + 1
             window.opens = window.name = position
             if windowing.kind == p.LOOKING_BACK:
-                edge = max(edge, np.int64(starts[np.uint32(group)]))
+                edge = max(edge, int64(starts[np.uint32(group)]))
                 edge = first_after(rows, edge, row + 1, earliest_clock(clock, windowing.span) - 1)
                 window.first, window.stop = edge, row + 1
             else:
-                group_stop = np.int64(starts[np.uint32(group + 1)])
+                group_stop = int64(starts[np.uint32(group + 1)])
                 edge = max(edge, row + 1)
                 edge = first_after(rows, edge, group_stop, latest_clock(clock, windowing.span))
                 window.first, window.stop = row, edge
@@ -49,23 +53,30 @@ def _at_openers(
 
 @kernel
 def _hopping(
-    windowing: p.Windowing, rows: Rows, starts: Indexes, owned: Owned, counted: bool,
+    windowing: p.Windowing,
+    rows: Rows,
+    starts: Indexes,
+    owned: Owned,
+    counted: bool,
     windows: np.ndarray,
-) -> int:  # fmt: skip
+) -> int:
     """Fills as many windows as fit, and returns how many there are."""
     count = group = 0
     for row in range(len(rows.cells)):
         position, group = rows.cells[row, p.POSITION], group_of(starts, row, group)
         if not owned[0] <= position < owned[1]:
             continue
-        clock, group_stop = rows.cells[row, p.CLOCK], np.int64(starts[group + 1])
+        clock, group_stop = rows.cells[row, p.CLOCK], int64(starts[group + 1])
         earlier = clock - 1 if counted else clock - windowing.span - 1
         if row > starts[group]:
             earlier = max(earlier, rows.cells[row - 1, p.CLOCK])
         # This row is the first of the windows that start after `earlier`.
         low, high = earlier // windowing.hop + 1, clock // windowing.hop + 1
         for k in range(low, min(high, low + len(windows) - count)):
-            window, latest = windows[count + k - low], latest_clock(k * windowing.hop, windowing.span)
+            window, latest = (
+                windows[count + k - low],
+                latest_clock(k * windowing.hop, windowing.span),
+            )
             window.first, window.stop = row, first_after(rows, row + 1, group_stop, latest)
             window.opens, window.name = position, k
         count = min(count + high - low, 2**61)
@@ -74,22 +85,32 @@ def _hopping(
 
 @kernel
 def _end_early(
-    windowing: p.Windowing, program: p.Program, rows: Rows, everything: Bits, partial: Partial,
-    windows: np.ndarray, halt: Ints,
-) -> None:  # fmt: skip
+    windowing: p.Windowing,
+    program: p.Program,
+    rows: Rows,
+    everything: Bits,
+    partial: Partial,
+    windows: np.ndarray,
+    halt: Ints,
+) -> None:
     """UNTIL. A window that it ends gets its closing event as the last row."""
     until = program.steps[windowing.until]
     for window in windows:
         if halt[0]:
             return
-        first, stop = np.int64(window.first), np.int64(window.stop)
+        first, stop = int64(window.first), int64(window.stop)
         partial.bound[windowing.until_reads] = first
         row = first_qualifying(program, rows, everything, partial, until, first + 1, stop)
         window.stop = min(row + 1, stop)
 
 
 def cut_windows(
-    plan: p.Plan, rows: Rows, starts: Indexes, owned: Owned, allowance: Allowance, until: bool = True
+    plan: p.Plan,
+    rows: Rows,
+    starts: Indexes,
+    owned: Owned,
+    allowance: Allowance,
+    until: bool = True,
 ) -> np.ndarray:
     """The windows that open at positions `owned[0]` up to `owned[1]`.
 

@@ -9,7 +9,7 @@ from cepsim.events.kinds import Ints
 from cepsim.events.table import EventTable
 from cepsim.kernels.bits import ONE, Bits, first_in_both, has, lowest_bit, member_count, remove
 from cepsim.kernels.evaluate import evaluate
-from cepsim.kernels.jit import inlined, kernel, part, prefetch
+from cepsim.kernels.jit import inlined, int64, kernel, part, prefetch
 from cepsim.kernels.memory import empty
 from cepsim.kernels.numbers import KNOWN
 from cepsim.kernels.state import Partial, Rows, new_partial
@@ -95,7 +95,9 @@ def _number_directly(key: Ints, events: _Slice, kept: Indexes, groups: Indexes) 
 
 
 @inlined
-def _number_by_hash(keys: Ints, events: _Slice, kept: Indexes, groups: Indexes, buckets: Indexes) -> int:
+def _number_by_hash(
+    keys: Ints, events: _Slice, kept: Indexes, groups: Indexes, buckets: Indexes
+) -> int:
     """Open addressing. A bucket holds one more than the index of its group's first event."""
     table, count = events.table, 0
     shift = np.uint64(64 - lowest_bit(np.uint64(len(buckets))))
@@ -104,9 +106,9 @@ def _number_by_hash(keys: Ints, events: _Slice, kept: Indexes, groups: Indexes, 
         for key in range(len(keys)):
             hashed = (hashed ^ np.uint64(table[np.uint64(keys[key, 0]), position])) * _HASH
             hashed = (hashed ^ hashed >> np.uint64(32)) * _HASH
-        bucket = np.int64(hashed >> shift)
+        bucket = int64(hashed >> shift)
         while True:
-            first = np.int64(buckets[np.uint64(bucket)]) - 1
+            first = int64(buckets[np.uint64(bucket)]) - 1
             if first < 0:
                 buckets[np.uint64(bucket)], groups[index], count = index + 1, count, count + 1
                 break
@@ -162,14 +164,16 @@ def group_of(starts: Indexes, row: int, group: int) -> int:
 def _copy_lane(by_event: Bits, batch: Indexes, targets: Indexes, by_row: Bits) -> None:
     for index in range(len(batch)):
         row = np.uint64(targets[index])
-        by_row[row >> np.uint64(6)] |= np.uint64(has(by_event, batch[index])) << (row & np.uint64(63))
+        by_row[row >> np.uint64(6)] |= np.uint64(has(by_event, batch[index])) << (
+            row & np.uint64(63)
+        )
 
 
 @part
 def _apply_residuals(residuals: Ints, code: np.ndarray, rows: Rows, partial: Partial) -> None:
     for index in range(len(residuals)):
         lane, entry = rows.lanes[residuals[index, 0]], residuals[index, 1]
-        row = first_in_both(lane, lane, np.int64(0), len(rows.cells))
+        row = first_in_both(lane, lane, int64(0), len(rows.cells))
         while row < len(rows.cells):
             outcome, state = evaluate(code, entry, rows, partial, row)
             if state != KNOWN or outcome == 0:
@@ -179,16 +183,24 @@ def _apply_residuals(residuals: Ints, code: np.ndarray, rows: Rows, partial: Par
 
 @kernel
 def _fill(
-    layout: p.Layout, code: np.ndarray, events: _Slice, placed: Indexes, starts: Indexes,
-    rows: Rows, partial: Partial,
-) -> None:  # fmt: skip
+    layout: p.Layout,
+    code: np.ndarray,
+    events: _Slice,
+    placed: Indexes,
+    starts: Indexes,
+    rows: Rows,
+    partial: Partial,
+) -> None:
     cells, table, kept, places = rows.cells, events.table, placed[0], placed[1]
     ticks = table[layout.slots[p.CLOCK]]
     # Short batches keep their rows in cache from one column to the next.
     for first in range(0, len(kept), _BATCH_ROWS):
         batch, targets = kept[first : first + _BATCH_ROWS], places[first : first + _BATCH_ROWS]
         for index in range(len(batch)):
-            prefetch(cells, places[np.uint64(min(first + index + _AHEAD, len(kept) - 1))] * cells.shape[1])
+            prefetch(
+                cells,
+                places[np.uint64(min(first + index + _AHEAD, len(kept) - 1))] * cells.shape[1],
+            )
             position = events.start + batch[index]
             clock = ticks[np.uint64(position)] if layout.clock == p.TICKS else position
             cells[targets[index], p.CLOCK], cells[targets[index], p.POSITION] = clock, position
@@ -200,7 +212,7 @@ def _fill(
             _copy_lane(events.lanes[lane], batch, targets, rows.lanes[lane])
     if layout.clock == p.PER_KEY:
         for group in range(len(starts) - 1):
-            for row in range(np.int64(starts[group]), starts[group + 1]):
+            for row in range(int64(starts[group]), starts[group + 1]):
                 cells[row, p.CLOCK] = row - starts[group]
     _apply_residuals(layout.residuals, code, rows, partial)
 

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
@@ -15,6 +15,9 @@ from numba.core import cgutils, event
 from numba.extending import intrinsic, overload
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+# Widens a field or fixes a literal's type, so that Numba compiles one version of a function.
+int64 = cast(Callable[[Any], int], np.int64)
 
 _PACKAGE = Path(__file__).parent.parent
 _COMMON = {"error_model": "numpy", "no_cfunc_wrapper": True}

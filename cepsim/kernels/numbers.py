@@ -19,7 +19,7 @@ _LOW_HALF = 2**32 - 1
 
 @inlined
 def to_float(cell: int) -> float:
-    return np.int64(-cell | INT_MIN if cell < 0 else cell).view(np.float64)  # type: ignore[return-value]
+    return np.int64(-cell | INT_MIN if cell < 0 else cell).view(np.float64)
 
 
 @inlined
@@ -121,7 +121,10 @@ def correlation(offsets: Ints, items: Floats, one: int, other: int) -> Value:
     a_varies = b_varies = False
     for i in range(length):
         sum_a, sum_b = sum_a + items[a + i], sum_b + items[b + i]
-        a_varies, b_varies = a_varies | (items[a + i] != items[a]), b_varies | (items[b + i] != items[b])
+        a_varies, b_varies = (
+            a_varies | (items[a + i] != items[a]),
+            b_varies | (items[b + i] != items[b]),
+        )
     if not (a_varies and b_varies):
         return 0, UNKNOWN
     mean_a, mean_b = sum_a / length, sum_b / length

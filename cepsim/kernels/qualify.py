@@ -4,7 +4,7 @@ import numpy as np
 
 from cepsim.kernels.bits import ALL, ONE, Bits, lowest_bit
 from cepsim.kernels.evaluate import evaluate
-from cepsim.kernels.jit import inlined
+from cepsim.kernels.jit import inlined, int64
 from cepsim.kernels.numbers import KNOWN, SKIPPED, UNKNOWN, Value, accepted
 from cepsim.kernels.state import CONDITIONS, VISITS, Partial, Rows
 from cepsim.query.plan import GENERAL, RELATIVE, Program
@@ -14,7 +14,7 @@ from cepsim.query.plan import GENERAL, RELATIVE, Program
 def _pivot(program: Program, rows: Rows, partial: Partial, test: np.record, row: int) -> Value:
     """What a test compares the tried event with; for a general test, its outcome."""
     if test.form != RELATIVE:
-        return evaluate(program.code, np.int64(test.entry), rows, partial, row)
+        return evaluate(program.code, int64(test.entry), rows, partial, row)
     other = partial.bound[np.uint32(test.variable)]
     if other < 0:
         return 0, SKIPPED
@@ -49,21 +49,31 @@ def passes(program: Program, rows: Rows, partial: Partial, first: int, stop: int
 
 @inlined
 def first_qualifying(
-    program: Program, rows: Rows, visible: Bits, partial: Partial, step: np.record, start: int,
+    program: Program,
+    rows: Rows,
+    visible: Bits,
+    partial: Partial,
+    step: np.record,
+    start: int,
     stop: int,
-) -> int:  # fmt: skip
+) -> int:
     """The first visible row from `start` on that qualifies for a step, or else `stop`."""
     lane, index = np.uint32(step.lane), start >> 6
     word = rows.lanes[lane, np.uint64(index)] & visible[np.uint64(index)]
     word &= ALL << np.uint64(start & 63)
     # The first comparison's other side is the same for every row, so it is worked out once.
-    tests_from, column, accepts, pivot, hoisted = np.int64(step.tests_from), 0, 0, 0, False
+    tests_from, column, accepts, pivot, hoisted = int64(step.tests_from), 0, 0, 0, False
     if tests_from < step.tests_to and program.tests[np.uint64(tests_from)].form != GENERAL:
         lead = program.tests[np.uint64(tests_from)]
         pivot, state = _pivot(program, rows, partial, lead, start)
         if state == UNKNOWN:
             return stop
-        tests_from, column, accepts, hoisted = tests_from + 1, lead.column, lead.accepts, state == KNOWN
+        tests_from, column, accepts, hoisted = (
+            tests_from + 1,
+            lead.column,
+            lead.accepts,
+            state == KNOWN,
+        )
     visits, row = 0, stop
     while True:
         if word == 0:

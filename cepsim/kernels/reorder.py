@@ -43,9 +43,7 @@ def _pop(heap: Ints, state: Ints, ticks: Ints) -> int:
 
 
 @kernel
-def reorder(
-    heap: Ints, state: Ints, ticks: Ints, slack: int, arrived: Ints, released: Ints
-) -> int:
+def reorder(heap: Ints, state: Ints, ticks: Ints, slack: int, arrived: Ints, released: Ints) -> int:
     """Take in arrivals, and return how many events may go. With no arrivals, all may."""
     count = 0
     for position in arrived:

@@ -6,7 +6,7 @@ import numpy as np
 
 from cepsim.kernels.bits import Bits, first_in_both, last_in_both
 from cepsim.kernels.edges import earliest_clock, first_after
-from cepsim.kernels.jit import inlined
+from cepsim.kernels.jit import inlined, int64
 from cepsim.kernels.numbers import KNOWN, finish, fold
 from cepsim.kernels.qualify import first_qualifying, passes
 from cepsim.kernels.settle import add_head, has_room, publish
@@ -57,8 +57,10 @@ def _range(rows: Rows, partial: Partial, step: np.record, first: int) -> tuple[i
 
 
 @inlined
-def _is_negated(program: Program, rows: Rows, history: History, partial: Partial, step: np.record) -> bool:
-    for index in range(np.int64(step.negations_from), step.negations_to):
+def _is_negated(
+    program: Program, rows: Rows, history: History, partial: Partial, step: np.record
+) -> bool:
+    for index in range(int64(step.negations_from), step.negations_to):
         negation = program.steps[index]
         start, stop = _range(rows, partial, negation, history.first)
         if first_qualifying(program, rows, history.present, partial, negation, start, stop) < stop:
@@ -68,7 +70,13 @@ def _is_negated(program: Program, rows: Rows, history: History, partial: Partial
 
 @inlined
 def _select(
-    program: Program, rows: Rows, history: History, partial: Partial, level: int, start: int, stop: int
+    program: Program,
+    rows: Rows,
+    history: History,
+    partial: Partial,
+    level: int,
+    start: int,
+    stop: int,
 ) -> int:
     """Bind the row that a step selects among `start` up to `stop`, and return it, or else -1."""
     step = program.steps[np.uint64(level)]
@@ -76,7 +84,9 @@ def _select(
         if level == 0 or step.policy == LAST:
             row = start if start < stop else -1
             if level:
-                row = last_in_both(rows.lanes[np.uint32(step.lane)], history.unconsumed, start, stop)
+                row = last_in_both(
+                    rows.lanes[np.uint32(step.lane)], history.unconsumed, start, stop
+                )
             if row < start:
                 return -1
             partial.counts[VISITS], stop = partial.counts[VISITS] + 1, row
@@ -94,7 +104,9 @@ def _select(
 
 
 @inlined
-def _aggregate(program: Program, rows: Rows, history: History, partial: Partial, index: int) -> None:
+def _aggregate(
+    program: Program, rows: Rows, history: History, partial: Partial, index: int
+) -> None:
     step, total = program.steps[index], (0, 0, 0)
     row, stop = _range(rows, partial, step, history.first)
     while True:
@@ -131,7 +143,7 @@ def detect(
     program: Program, rows: Rows, history: History, window: int, scratch: Scratch, found: Found
 ) -> int:
     """Add a terminator's matches to `found`, and take what they consume out of the history."""
-    partial, steps, level, top = scratch.partial, program.entries[RULE_FILTERS], np.int64(0), 0
+    partial, steps, level, top = scratch.partial, program.entries[RULE_FILTERS], int64(0), 0
     matches_before, bindings_before = found.counts[MATCH_COUNT], found.counts[BINDING_COUNT]
     start, stop = history.terminator, history.terminator + 1
     while True:

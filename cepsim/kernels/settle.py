@@ -5,7 +5,7 @@ import numpy as np
 from cepsim.events.kinds import Ints
 from cepsim.kernels.bits import Bits, has, remove
 from cepsim.kernels.evaluate import evaluate
-from cepsim.kernels.jit import inlined
+from cepsim.kernels.jit import inlined, int64
 from cepsim.kernels.numbers import KNOWN, OVERFLOW
 from cepsim.kernels.state import (
     BINDING_COUNT,
@@ -70,7 +70,9 @@ def _sort(scratch: Scratch, count: int) -> int:
             middle, stop = min(start + width, count), min(start + 2 * width, count)
             i, j = start, middle
             for k in range(start, stop):
-                if j == stop or (i < middle and compare_candidates(records, source[i], source[j]) <= 0):
+                if j == stop or (
+                    i < middle and compare_candidates(records, source[i], source[j]) <= 0
+                ):
                     target[k], i = source[i], i + 1
                 else:
                     target[k], j = source[j], j + 1
@@ -95,9 +97,11 @@ def add_head(
     found.heads[match, WINDOW], found.heads[match, LENGTH] = window, length
     for index in range(len(program.outputs)):
         partial.counts[OVERFLOWED] = 0
-        cell, state = evaluate(program.code, program.outputs[index], rows, partial, np.int64(0))
+        cell, state = evaluate(program.code, program.outputs[index], rows, partial, int64(0))
         found.heads[match, VALUES + 2 * index] = cell if state == KNOWN else 0
-        found.heads[match, VALUES + 2 * index + 1] = OVERFLOW if partial.counts[OVERFLOWED] else state
+        found.heads[match, VALUES + 2 * index + 1] = (
+            OVERFLOW if partial.counts[OVERFLOWED] else state
+        )
     found.counts[MATCH_COUNT] += 1
     found.counts[BINDING_COUNT] += length
     partial.counts[MATCHES] += 1
@@ -124,7 +128,7 @@ def holds_consumed(bindings: Ints, unconsumed: Bits) -> bool:
 def settle(
     program: Program, rows: Rows, unconsumed: Bits, window: int, scratch: Scratch, found: Found
 ) -> int:
-    """Emit the candidates that `advance` left, and park those that an earlier one may still precede.
+    """Emit the candidates that `advance` left, but park any that another may still precede.
 
     Matches take their events out of `unconsumed`. A window's own matches hide nothing from it, so
     `unconsumed` may be the window's visible set only if the window has closed.
@@ -147,9 +151,15 @@ def settle(
     order = scratch.order[_sort(scratch, count)]
     for index in range(count):
         at = order[index]
-        if index and len(program.entries) > 1 and not compare_candidates(records, order[index - 1], at):
+        if (
+            index
+            and len(program.entries) > 1
+            and not compare_candidates(records, order[index - 1], at)
+        ):
             continue
-        bindings = records[at + RECORD_BINDINGS : at + RECORD_BINDINGS + records[at + RECORD_LENGTH]]
+        bindings = records[
+            at + RECORD_BINDINGS : at + RECORD_BINDINGS + records[at + RECORD_LENGTH]
+        ]
         if holds_consumed(bindings, unconsumed):
             continue
         for depth in range(len(bindings)):

@@ -30,7 +30,9 @@ MATCH_COUNT, BINDING_COUNT = range(2)
 WINDOW, LENGTH, VALUES = range(3)
 
 # A saved place in a search; `kernels.window` explains the fields.
-FRAME = record(**dict.fromkeys(("step", "held", "depth", "cursor", "member", "stop", "waits"), np.int64))
+FRAME = record(
+    **dict.fromkeys(("step", "held", "depth", "cursor", "member", "stop", "waits"), np.int64)
+)
 
 
 class Rows(NamedTuple):
@@ -155,7 +157,9 @@ class Workspace:
             if matches >= 32:
                 # Keep the two arrays in the proportion that these matches need.
                 length = bindings / matches
-                count = growth * (old.heads.size + old.bindings.size) / (old.heads.shape[1] + length)
+                count = (
+                    growth * (old.heads.size + old.bindings.size) / (old.heads.shape[1] + length)
+                )
                 shape = max(count, matches), max(count * length, bindings)
             self.found = self._found(int(shape[0]) + 1, int(shape[1]) + 1)
             self.found.heads[:matches] = old.heads[:matches]

@@ -1,8 +1,8 @@
 """Advance one window of a PATTERN query over a range of rows.
 
 The search is depth first. A partial match that runs out of rows is *parked*: written as a record
-of step, events held, length and bindings. A window's whole state is those records, so it can be copied,
-moved to another core, and resumed. Given all its rows at once, a window parks nothing.
+of step, events held, length and bindings. A window's whole state is those records, so it can be
+copied, moved to another core, and resumed. Given all its rows at once, a window parks nothing.
 """
 
 from typing import NamedTuple
@@ -11,7 +11,7 @@ import numpy as np
 
 from cepsim.events.kinds import INT_MAX, Ints
 from cepsim.kernels.bits import Bits, first_in_both, last_in_both
-from cepsim.kernels.jit import inlined
+from cepsim.kernels.jit import inlined, int64
 from cepsim.kernels.qualify import first_qualifying, passes
 from cepsim.kernels.state import (
     CANDIDATES,
@@ -57,7 +57,7 @@ class _Place(NamedTuple):
 
 @inlined
 def _entering(step: int, held: int, depth: int, cursor: int) -> _Place:
-    return _Place(step, held, depth, cursor, np.int64(0), np.int64(_ENTERING), np.int64(0))
+    return _Place(step, held, depth, cursor, int64(0), int64(_ENTERING), int64(0))
 
 
 @inlined
@@ -120,7 +120,7 @@ def _write(scratch: Scratch, place: _Place, records: Ints, used: int) -> bool:
 
 @inlined
 def _gap(scratch: Scratch, following: int, first_row: int) -> tuple[int, int]:
-    """The rows strictly between the stage whose variables start at `following` and the one before."""
+    """The rows strictly between two stages; the second's variables start at `following`."""
     path, depth = scratch.partial.path, 0
     while path[depth] & VARIABLE_MASK < following:
         depth += 1
@@ -144,7 +144,9 @@ def _limit(
             if place.stop == _RESUMING:
                 continue
             gap_start, gap_stop = _gap(scratch, negation.reference, stretch.first)
-        row = first_qualifying(program, rows, visible, scratch.partial, negation, gap_start, gap_stop)
+        row = first_qualifying(
+            program, rows, visible, scratch.partial, negation, gap_start, gap_stop
+        )
         if row < gap_stop:
             if negation.reference >= 0 or step.policy == END:
                 return _REMOVED, False
@@ -159,7 +161,9 @@ def _limit(
         following = program.steps[np.uint64(place.step + 1)]
         if following.members == 1:
             lane = rows.lanes[np.uint32(following.lane)]
-            stop = min(stop, max(place.cursor, last_in_both(lane, visible, place.cursor, stretch.stop)))
+            stop = min(
+                stop, max(place.cursor, last_in_both(lane, visible, place.cursor, stretch.stop))
+            )
     return stop, waits
 
 
@@ -173,7 +177,7 @@ def _select(
     and win a tie. With no such row, the member is -1.
     """
     step = program.steps[np.uint64(place.step)]
-    members = tried = np.int64(step.members)
+    members = tried = int64(step.members)
     if step.policy != EACH and place.held >= step.least:
         tried += program.steps[np.uint64(place.step + members)].members
     best, chosen = place.stop, -1
@@ -211,7 +215,7 @@ def _search(
         step = program.steps[np.uint64(index)]
         if stop < 0:
             stop, waits = _limit(program, rows, visible, stretch, scratch, place)
-            place = _Place(index, held, depth, cursor, tried, stop, np.int64(waits))
+            place = _Place(index, held, depth, cursor, tried, stop, int64(waits))
         if top + 2 > len(scratch.stack) or depth >= len(partial.path):
             return NEEDS_SCRATCH
         if stop == _REMOVED:
@@ -221,7 +225,11 @@ def _search(
             if row < stop:
                 if step.policy == EACH:
                     later = first_in_both(rows.lanes[np.uint32(step.lane)], visible, row + 1, stop)
-                    _save(scratch, top, _Place(index, held, depth, min(later, stop), tried, stop, np.int64(waits)))
+                    _save(
+                        scratch,
+                        top,
+                        _Place(index, held, depth, min(later, stop), tried, stop, int64(waits)),
+                    )
                     top += (later < stop) | (waits != 0)
                 bind(scratch, depth, step.variable, row)
                 partial.counts[PARTIALS] += 1
@@ -230,27 +238,35 @@ def _search(
             if waits and not _park(program, scratch, place):
                 return NEEDS_SCRATCH
         elif step.policy == END and not (waits and step.negations_to):
-            if passes(program, rows, partial, step.tests_from, step.tests_to, stretch.first):
-                if not _write(scratch, place, scratch.candidates, CANDIDATES):
-                    return NEEDS_SCRATCH
+            holds = passes(program, rows, partial, step.tests_from, step.tests_to, stretch.first)
+            if holds and not _write(scratch, place, scratch.candidates, CANDIDATES):
+                return NEEDS_SCRATCH
         else:
             row, member = _select(program, rows, visible, scratch, place)
             if 0 <= member < step.members:
                 bind(scratch, depth, program.steps[np.uint64(index + member)].variable, row)
                 partial.counts[PARTIALS] += 1
-                onward = _entering(index + step.members, np.int64(0), depth + 1, row + 1)
+                onward = _entering(index + step.members, int64(0), depth + 1, row + 1)
                 if step.policy == EACH:
-                    _save(scratch, top, _Place(index, held, depth, row, member + 1, stop, np.int64(waits)))
+                    _save(
+                        scratch,
+                        top,
+                        _Place(index, held, depth, row, member + 1, stop, int64(waits)),
+                    )
                     _save(scratch, top + 1, onward)
                     top += 1 + (step.least <= held + 1 < step.most)
-                place = onward if held + 1 == step.most else _entering(index, held + 1, depth + 1, row + 1)
+                place = (
+                    onward
+                    if held + 1 == step.most
+                    else _entering(index, held + 1, depth + 1, row + 1)
+                )
                 continue
             if member < 0 and waits:
                 if not _park(program, scratch, place):
                     return NEEDS_SCRATCH
             elif step.policy != EACH and held >= step.least:  # the run has ended
                 after = (partial.path[depth - 1] >> VARIABLE_BITS) + 1
-                place = _entering(index + 1, np.int64(0), depth, after)
+                place = _entering(index + 1, int64(0), depth, after)
                 continue
         if top == 0 or scratch.halt[0]:
             if program.unbinds:
@@ -271,7 +287,7 @@ def advance(
     Leaves the new state in `scratch.parked` and the candidates in `scratch.candidates`, for
     `settle`. `state` is not changed. The first stretch must hold the window's first row.
     """
-    counts, zero = scratch.partial.counts, np.int64(0)
+    counts, zero = scratch.partial.counts, int64(0)
     counts[PARKED], counts[CANDIDATES], counts[HORIZON] = 0, 0, INT_MAX
     scratch.partial.bound[-1] = stretch.first
     opening, at = stretch.start == stretch.first, 0
@@ -283,7 +299,7 @@ def advance(
         else:
             step, held = state[np.uint64(at + RECORD_STEP)], state[np.uint64(at + RECORD_HELD)]
             depth = take_up(scratch, state, at)
-            place = _Place(step, held, depth, stretch.start, zero, np.int64(_RESUMING), zero)
+            place = _Place(step, held, depth, stretch.start, zero, int64(_RESUMING), zero)
             at += RECORD_BINDINGS + depth
         status = _search(program, rows, visible, stretch, scratch, place)
         if status != DONE:

@@ -13,7 +13,9 @@ _WORTHWHILE = 0.9  # a filter that keeps more of a column's range than this save
 _ROUNDS = 32
 
 
-def implied_ranges(alternative: Alternative, anchored: bool, coder: Coder) -> dict[str, list[Range]]:
+def implied_ranges(
+    alternative: Alternative, anchored: bool, coder: Coder
+) -> dict[str, list[Range]]:
     stages = alternative.stages
     # Under any other policy, leaving out a hopeless event would change what is selected.
     if any(stage.policy != "each" for stage in stages[anchored and stages[0].plain :]):

@@ -76,9 +76,16 @@ class Coder:
         return entry
 
     def _emit(
-        self, operation: int, target: int, *, variable: int = 0, column: int = 0, mode: int = 0,
-        is_float: bool = False, constant: int = 0,
-    ) -> None:  # fmt: skip
+        self,
+        operation: int,
+        target: int,
+        *,
+        variable: int = 0,
+        column: int = 0,
+        mode: int = 0,
+        is_float: bool = False,
+        constant: int = 0,
+    ) -> None:
         self.registers = max(self.registers, target + 2)
         self.instructions.append((operation, target, variable, column, mode, is_float, constant))
 
@@ -86,7 +93,9 @@ class Coder:
         match node:
             case s.Literal() | s.Duration():
                 value = self.types.constant(node)
-                self._emit(p.CONSTANT, target, constant=0 if isinstance(value, str) else stored(value))
+                self._emit(
+                    p.CONSTANT, target, constant=0 if isinstance(value, str) else stored(value)
+                )
             case s.Attribute():
                 self._attribute(node, target)
             case s.Aggregate() if node.variable in self.computed:

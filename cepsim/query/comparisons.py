@@ -68,11 +68,14 @@ def as_relation(part: s.Expression, variable: str, types: Types) -> Relation | N
             return None
         if not isinstance(amount := types.constant(shift), int):
             return None
-        other, offset = base, amount if other.operator == "+" else -amount
+        offset = amount if other.operator == "+" else -amount
+        other = base
     if not isinstance(other, s.Attribute) or types.kind(other) is not types.kind(own):
         return None
     column = types.column(other.name)
-    if not all(INT_MIN <= n <= INT_MAX for n in (offset, column.least + offset, column.most + offset)):
+    if not all(
+        INT_MIN <= n <= INT_MAX for n in (offset, column.least + offset, column.most + offset)
+    ):
         return None
     return Relation(own, accepts, other, offset)
 

@@ -146,7 +146,9 @@ def _alone(role: Role) -> Role:
 
 def _window_sizes(window: s.Window, types: Types) -> tuple[int, int]:
     if isinstance(window.size, s.Count):
-        return window.size.events - 1, window.every.events if isinstance(window.every, s.Count) else 0
+        return window.size.events - 1, window.every.events if isinstance(
+            window.every, s.Count
+        ) else 0
     if window.size is None:
         return INT_MAX, 0
     size = types.ticks(window.size)
@@ -232,7 +234,7 @@ def _add_lookback(lookback: Lookback, table: StepTable, **fields: int) -> None:
     fields |= dict(zip(("reference", "other"), [*ends, -1, -1], strict=False))
     if isinstance(lookback.range, s.Within):
         fields["span"] = math.floor(table.coder.types.ticks(lookback.range.duration))
-    table.add(lookback.role, policy=p.POLICIES[lookback.policy], **fields)
+    table.add(lookback.role, (), (), policy=p.POLICIES[lookback.policy], **fields)
 
 
 def _reach(outline: RuleOutline, types: Types) -> int:

@@ -53,7 +53,8 @@ def _pattern(outline: PatternOutline) -> Iterator[str]:
         yield f"    it holds {window.size.events:,} events, counting the first"
     elif window.size:
         edge = "excluded" if window.every else "included"
-        yield f"    it lasts {window.size.at}{'' if window.size.unit else ' ticks'}, the edge {edge}"
+        unit = "" if window.size.unit else " ticks"
+        yield f"    it lasts {window.size.at}{unit}, the edge {edge}"
     if outline.until:
         yield f"    it ends with the first later {_types(outline.until)} ({outline.until.variable})"
         yield from _conditions(outline.until.parts)
@@ -85,7 +86,9 @@ def _stage(number: str, stage: Stage, opens: bool) -> Iterator[str]:
         return
     (role,), times = stage.members, ""
     if stage.repeated:
-        most = " or more" if stage.most is None else f" to {stage.most}" * (stage.most > stage.least)
+        most = (
+            " or more" if stage.most is None else f" to {stage.most}" * (stage.most > stage.least)
+        )
         times = f", {stage.least}{most} events"
     yield f"{number}{_types(role)} ({role.variable}), {policy}{times}"
     yield from _conditions(role.parts)

@@ -39,7 +39,9 @@ def _parser() -> Lark:
 def parse(content: str, name: str = "query") -> list[Query]:
     """Every query and rule in a text. `name` is what messages call the text."""
     if len(content) > MAX_CHARACTERS:
-        raise CepsimError(f"{name} has {len(content):,} characters; the limit is {MAX_CHARACTERS:,}.")
+        raise CepsimError(
+            f"{name} has {len(content):,} characters; the limit is {MAX_CHARACTERS:,}."
+        )
     text = Text(content.removeprefix("\ufeff"), name)
     try:
         tree = _parser().parse(text.content)
@@ -52,7 +54,9 @@ def parse(content: str, name: str = "query") -> list[Query]:
     _check_nesting(tree, text)
     queries = TreeBuilder(text).build(tree)
     if not queries:
-        raise CepsimError(f"{name} holds no query. A query starts with PATTERN, a rule with define.")
+        raise CepsimError(
+            f"{name} holds no query. A query starts with PATTERN, a rule with define."
+        )
     named: dict[str, Query] = {}
     for number, query in enumerate(queries, 1):
         title = query.name or f"q{number}"

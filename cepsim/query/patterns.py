@@ -40,8 +40,8 @@ def outline_pattern(query: s.PatternQuery) -> PatternOutline:
         variables=positive,
         repeated={step.variable for step in declared if step.repeated},
         alternatives=[_alternative(items, query) for items in flat],
-        opener=window.opener and _role(window.opener),
-        until=window.until and _role(window.until),
+        opener=_role(window.opener) if window.opener else None,
+        until=_role(window.until) if window.until else None,
         consumed=set(positive) if query.consume is None else {n.text for n in query.consume},
         outputs=query.outputs,
     )
@@ -147,7 +147,9 @@ def _place(part: s.Expression, outline: PatternOutline, steps: dict[str, s.Step]
     aggregated = {leaf.variable for leaf in leaves if isinstance(leaf, s.Aggregate)}
     for leaf in leaves:
         if isinstance(leaf, s.Attribute) and not leaf.previous and leaf.variable in aggregated:
-            raise leaf.at.error(f"A condition cannot mix this with an aggregate of '{leaf.variable}'.")
+            raise leaf.at.error(
+                f"A condition cannot mix this with an aggregate of '{leaf.variable}'."
+            )
     negated = sorted(name for name in names if steps[name].negated)
     if len(negated) > 1:
         raise part.at.error(f"A condition may mention one negated variable, not {negated}.")

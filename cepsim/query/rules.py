@@ -36,7 +36,9 @@ def _check_outputs(rule: s.Rule) -> None:
     check_unique(list(rule.declared), "a value")
     for name in assigned:
         if name not in rule.declared:
-            hint = did_you_mean(name.text, (known.text for known in rule.declared), "declared values")
+            hint = did_you_mean(
+                name.text, (known.text for known in rule.declared), "declared values"
+            )
             raise name.at.error(f"define does not declare '{name.text}'. {hint}")
     for name in rule.declared:
         if name not in assigned:
@@ -100,7 +102,9 @@ class _Scope:
             case s.RuleAggregate():
                 name = self._fresh_name()
                 lookback = self._lookback(name, node.selector, node.range, binds=False)
-                self.aggregates.append(replace(lookback, function=node.function, attribute=node.name))
+                self.aggregates.append(
+                    replace(lookback, function=node.function, attribute=node.name)
+                )
                 self.resolved[id(node)] = s.Aggregate(node.at, node.function, name, node.name)
                 return self.resolved[id(node)]
         return node

@@ -99,6 +99,8 @@ class Types:
             "max": tuple(set(Kind) - {Kind.LIST}),
         }.get(node.function, tuple(Kind))
         kind = self._require(of, allowed, f"{node.function.upper()} does not apply here")
+        if node.function in ("min", "max"):
+            self._check_orderable(of)
         if node.function == "sum" and kind is Kind.EMPTY:
             return Kind.INT
         return Kind.FLOAT if node.function == "avg" else kind
@@ -135,6 +137,10 @@ class Types:
 
     def _check_comparable(self, node: s.Operation, left: s.Expression, right: s.Expression) -> None:
         kinds = {self.kind(left), self.kind(right)} - {Kind.EMPTY}
+        is_ordering = node.operator not in ("=", "!=", "in")
+        if is_ordering and not (isinstance(left, s.Literal) or isinstance(right, s.Literal)):
+            self._check_orderable(left)
+            self._check_orderable(right)
         if Kind.LIST not in kinds and (len(kinds) < 2 or kinds == set(NUMBERS)):
             return
         for one, other in ((left, right), (right, left)):
@@ -148,6 +154,15 @@ class Types:
                         raise other.at.error(str(error)) from None
                     return
         raise self._clash(node, "Cannot compare these", left, right)
+
+    def _check_orderable(self, node: s.Expression) -> None:
+        if isinstance(node, s.Attribute | s.Aggregate) and node.name:
+            column = self.column(node.name)
+            if column.numeric_looking and self.kind(node) is Kind.STRING:
+                raise node.at.error(
+                    f"'{node.name.text}' looks like numbers but is text ({column.remark}), so it "
+                    "would be put in alphabetical order. Make its cells plain numbers."
+                )
 
     def _clash(self, node: s.Operation, what: str, *operands: s.Expression) -> CepsimError:
         kinds = set(map(self.kind, operands))

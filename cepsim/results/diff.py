@@ -17,17 +17,22 @@ class Difference(NamedTuple):
     expected: Record | None
     actual: Record | None
 
-    def describe(self, expected_name: str = "the reference", actual_name: str = "the engine") -> str:
+    def describe(
+        self, expected_name: str = "the reference", actual_name: str = "the engine"
+    ) -> str:
         expected, actual = _show(self.expected), _show(self.actual)
-        return f"Match {self.place + 1:,}: " + {
-            "missing": f"{actual_name} is missing {expected}",
-            "extra": f"{actual_name} has an extra match, {actual}",
-            "duplicated": f"{actual_name} has a duplicate of {actual}",
-            "misordered": f"{actual_name} has {actual} too early; "
-            f"{expected_name} has {expected} here",
-            "values": f"the values differ. {expected_name} has {expected}; "
-            f"{actual_name} has {actual}",
-        }[self.kind]
+        return (
+            f"Match {self.place + 1:,}: "
+            + {
+                "missing": f"{actual_name} is missing {expected}",
+                "extra": f"{actual_name} has an extra match, {actual}",
+                "duplicated": f"{actual_name} has a duplicate of {actual}",
+                "misordered": f"{actual_name} has {actual} too early; "
+                f"{expected_name} has {expected} here",
+                "values": f"the values differ. {expected_name} has {expected}; "
+                f"{actual_name} has {actual}",
+            }[self.kind]
+        )
 
 
 def _show(record: Record | None) -> str:
@@ -49,7 +54,9 @@ def _same_value(one: Any, other: Any) -> bool:
 def _same_values(one: Record, other: Record) -> bool:
     """A table cannot tell a null value from an absent one, so neither does this."""
     ours, theirs = one.get("values", {}), other.get("values", {})
-    return all(_same_value(ours.get(name), theirs.get(name)) for name in ours.keys() | theirs.keys())
+    return all(
+        _same_value(ours.get(name), theirs.get(name)) for name in ours.keys() | theirs.keys()
+    )
 
 
 def first_difference(

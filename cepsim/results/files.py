@@ -21,7 +21,7 @@ _FORMULA = r"^('*[-+=@\t\r])"
 
 
 def flat_table(tables: dict[str, pa.Table]) -> pa.Table:
-    """All queries in one table. A name that two queries give different types gets `@query` added."""
+    """All queries in one table. A name that comes again with another type gets `@query`."""
     types: dict[str, pa.DataType] = {}
     parts = []
     for query, table in tables.items():
@@ -30,7 +30,9 @@ def flat_table(tables: dict[str, pa.Table]) -> pa.Table:
             else f"{field.name}@{query}"
             for field in table.schema
         ]  # fmt: skip
-        parts.append(table.rename_columns(names).add_column(0, "query", pa.repeat(query, len(table))))
+        parts.append(
+            table.rename_columns(names).add_column(0, "query", pa.repeat(query, len(table)))
+        )
     return pa.concat_tables(parts, promote_options="default")
 
 

@@ -15,7 +15,9 @@ _TEXT = pa.large_string()
 
 def _joined(*pieces: str | pa.Array, separator: str = "", skip_nulls: bool = False) -> pa.Array:
     arguments = [pa.scalar(x, _TEXT) if isinstance(x, str) else x for x in (*pieces, separator)]
-    return pc.binary_join_element_wise(*arguments, null_handling="skip" if skip_nulls else "emit_null")
+    return pc.binary_join_element_wise(
+        *arguments, null_handling="skip" if skip_nulls else "emit_null"
+    )
 
 
 def json_text(column: pa.Array) -> pa.Array:

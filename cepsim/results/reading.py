@@ -46,7 +46,9 @@ def read_file(name: str) -> list[Record]:
         else:
             records = read_json_objects(path, name)
     except (OSError, pa.ArrowException) as error:
-        raise CepsimError(f"Cannot read {name}: {getattr(error, 'strerror', '') or error}.") from None
+        raise CepsimError(
+            f"Cannot read {name}: {getattr(error, 'strerror', '') or error}."
+        ) from None
     return checked_records(records, name)
 
 

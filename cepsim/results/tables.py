@@ -104,7 +104,9 @@ def iso_text(column: pa.Array) -> pa.Array:
     """Date-times as JSON has them; any other column as it is."""
     if not pa.types.is_timestamp(column.type):
         return column
-    text = pc.replace_substring(column.cast(pa.timestamp(column.type.unit)).cast(pa.string()), " ", "T")
+    text = pc.replace_substring(
+        column.cast(pa.timestamp(column.type.unit)).cast(pa.string()), " ", "T"
+    )
     return pc.replace_substring_regex(text, r"\.0*$|(\.\d*[1-9])0*$|(:\d\d)$", r"\1\2Z")
 
 

@@ -152,7 +152,9 @@ class SimulatedMachine:
             raise Deadlock(f"Deadlock: {'; '.join(stuck)}.")
 
     def utilisation(self) -> dict[str, float]:
-        return {core.name: state.busy_ns / max(self.now_ns, 1) for core, state in self._cores.items()}
+        return {
+            core.name: state.busy_ns / max(self.now_ns, 1) for core, state in self._cores.items()
+        }
 
     def _core(self, name: str) -> Core:
         core = Core(name)
@@ -180,7 +182,9 @@ class SimulatedMachine:
                 reply = yield from self._handlers[type(request)](running, request)
                 continue
             index, now = len(self.steps), self.now_ns
-            self.steps.append(Step(running.name, running.core.name, _action(request), _line(process), now, now))
+            self.steps.append(
+                Step(running.name, running.core.name, _action(request), _line(process), now, now)
+            )
             reply = yield from self._handlers[type(request)](running, request)
             self.steps[index] = self.steps[index]._replace(end_ns=self.now_ns)
 
@@ -188,7 +192,9 @@ class SimulatedMachine:
         match running.request:
             case Acquire(lock):
                 holder = self._locks[lock].holder
-                return f"{running.name} waits for lock '{lock.name}', held by {holder and holder.name}"
+                return (
+                    f"{running.name} waits for lock '{lock.name}', held by {holder and holder.name}"
+                )
             case Send(to):
                 return f"{running.name} waits for room in '{_queue_of(to).name}'"
         assert isinstance(running.request, Receive)
@@ -200,7 +206,9 @@ class SimulatedMachine:
         core = self._cores[running.core]
         for kind, count in request.counts.items():
             self.work[kind] += count  # type: ignore[assignment]
-        planned, core.owed_ns = divmod(self.costs.of(request.counts) * core.slowness + core.owed_ns, 1)
+        planned, core.owed_ns = divmod(
+            self.costs.of(request.counts) * core.slowness + core.owed_ns, 1
+        )
         duration = self.schedule.work_ns(int(planned))
         if duration and core.processes > 1:
             with core.turns.request() as turn:

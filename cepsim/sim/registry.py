@@ -54,5 +54,7 @@ def _from_file(file: str, attribute: str) -> object:
         raise CepsimError(f"Cannot load {file}: {describe_crash(error)}") from error
     if not hasattr(module, attribute):
         classes = (name for name, value in vars(module).items() if isinstance(value, type))
-        raise CepsimError(f"{file} has no '{attribute}'. {did_you_mean(attribute, classes, 'classes')}")
+        raise CepsimError(
+            f"{file} has no '{attribute}'. {did_you_mean(attribute, classes, 'classes')}"
+        )
     return getattr(module, attribute)

@@ -58,7 +58,9 @@ class Settings(Options):
     )
     speedup: float = Field(1, ge=1e-6, description="at the trace's pace, play it this much faster")
     quantum: int | None = Field(
-        None, ge=1, description="most events handled between two yields; by default it fits the stream"
+        None,
+        ge=1,
+        description="most events handled between two yields; by default it fits the stream",
     )
     queue_capacity: int = Field(65_536, ge=1, description="items in a queue before senders wait")
     link_latency_us: float = Field(20, ge=0, le=1e12, description="a link's one-way delay")

@@ -27,7 +27,9 @@ def check_option_names(names: Iterable[str], engines: Iterable[type[Engine]]) ->
     known = dict.fromkeys(name for engine in engines for name in option_names(engine))
     for name in names:
         if name not in known:
-            raise CepsimError(f"There is no option '{name}'. {did_you_mean(name, known, 'options')}")
+            raise CepsimError(
+                f"There is no option '{name}'. {did_you_mean(name, known, 'options')}"
+            )
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,9 @@ class Setup:
         settings = Settings.picked_from(options)
         if "speedup" in options and settings.pace != "trace":
             raise CepsimError("A speed-up applies only at the trace's pace. Add --pace trace.")
-        return cls(engine(engine.Options.picked_from(options)), cores, settings, Costs.picked_from(options))
+        return cls(
+            engine(engine.Options.picked_from(options)), cores, settings, Costs.picked_from(options)
+        )
 
 
 class Simulation:
@@ -79,7 +83,9 @@ class Simulation:
 
     def metrics(self, delivered: list[Delivered]) -> dict[str, Any]:
         machine, arrived_ns = self.machine, self.job.source.arrived_ns
-        latencies = np.concatenate([d.confirmed_ns - d.last_arrival_ns(arrived_ns) for d in delivered])
+        latencies = np.concatenate(
+            [d.confirmed_ns - d.last_arrival_ns(arrived_ns) for d in delivered]
+        )
         waits = np.concatenate([d.emitted_ns - d.confirmed_ns for d in delivered])
         return {
             "simulated": True,
@@ -101,4 +107,6 @@ def _spread(name: str, nanoseconds: np.ndarray) -> dict[str, float]:
     levels = {"median": 0.5, "p99": 0.99, "max": 1.0}
     sample = nanoseconds if len(nanoseconds) else np.zeros(1)
     values = np.quantile(sample, list(levels.values()), method="inverted_cdf")
-    return {f"{name}_{level}_s": float(value) / 1e9 for level, value in zip(levels, values, strict=True)}
+    return {
+        f"{name}_{level}_s": float(value) / 1e9 for level, value in zip(levels, values, strict=True)
+    }

@@ -47,11 +47,16 @@ class Sink:
         if count:
             self._parts.append(matches)
             self._events_seen.extend([self._source.taken] * count)
-            self._confirmed_ns.extend([self._machine.now_ns] * count if at_ns is None else at_ns.tolist())
+            self._confirmed_ns.extend(
+                [self._machine.now_ns] * count if at_ns is None else at_ns.tolist()
+            )
         return range(first, first + count)
 
     def confirm_one(
-        self, window: int, events: Mapping[str, int | Sequence[int]], values: Mapping[str, Any] | None = None
+        self,
+        window: int,
+        events: Mapping[str, int | Sequence[int]],
+        values: Mapping[str, Any] | None = None,
     ) -> range:
         """For engines in plain Python. Events, and a window that opens at one, are positions."""
         variables = self._plan.outline.variables
@@ -69,7 +74,9 @@ class Sink:
 
     def emit(self, tickets: Iterable[int]) -> None:
         self._emitted.extend(tickets)
-        self._emitted_ns.extend([self._machine.now_ns] * (len(self._emitted) - len(self._emitted_ns)))
+        self._emitted_ns.extend(
+            [self._machine.now_ns] * (len(self._emitted) - len(self._emitted_ns))
+        )
 
     def delivered(self) -> Delivered:
         order = np.array(self._emitted, np.int64)

@@ -23,7 +23,11 @@ class Source:
     """Hands out events in arrival order. An event is its position, so `<` is stream order."""
 
     def __init__(
-        self, events: EventTable, machine: Machine, settings: Settings, progress: Callable[[float], None]
+        self,
+        events: EventTable,
+        machine: Machine,
+        settings: Settings,
+        progress: Callable[[float], None],
     ) -> None:
         self.arrived_ns = np.full(len(events), NOT_YET, np.int64)  # by position
         self._machine, self._progress = machine, progress
@@ -39,7 +43,9 @@ class Source:
                 yield SleepUntil(int(self._due_ns[start]))
             stop = start + int(self._due_ns[start:stop].searchsorted(machine.now_ns, "right"))
         positions, self.taken = self._arrivals[start:stop], stop
-        self.arrived_ns[positions] = machine.now_ns if self._due_ns is None else self._due_ns[start:stop]
+        self.arrived_ns[positions] = (
+            machine.now_ns if self._due_ns is None else self._due_ns[start:stop]
+        )
         self._progress(stop - start)
         yield Work(ingest=stop - start)
         return positions
@@ -65,7 +71,9 @@ class InOrder:
     With no slack given it uses the smallest that loses nothing, and an ordered stream skips it.
     """
 
-    def __init__(self, source: Source, events: EventTable, slack: int | None, machine: Machine) -> None:
+    def __init__(
+        self, source: Source, events: EventTable, slack: int | None, machine: Machine
+    ) -> None:
         self._source, self._ticks, self._machine = source, events.ticks, machine
         is_needed = slack is not None or events.arrival_order is not None
         self._slack = lossless_slack(events) if is_needed and slack is None else slack
@@ -85,7 +93,9 @@ class InOrder:
             if len(arrived) and self._ticks[arrived].min() < state[reorder.CLOCK]:
                 machine.probe("out-of-order arrival")
             self._next, state[reorder.STEPS] = 0, 0
-            self._count = reorder.reorder(self._heap, state, self._ticks, self._slack, arrived, self._released)
+            self._count = reorder.reorder(
+                self._heap, state, self._ticks, self._slack, arrived, self._released
+            )
             machine.hold("K-slack buffer", int(state[reorder.HELD]) * self._event_bytes)
             yield Work(reorder=int(state[reorder.STEPS]))
         start, self._next = self._next, min(self._next + machine.quantum, self._count)

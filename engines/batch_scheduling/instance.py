@@ -48,7 +48,9 @@ def instance(job: Job, machine: Machine, shared: list[Shared], inbox: Queue, out
         if windows:
             matches.heads[:, WINDOW] = shared[query].stream.windows["name"][windows]
             share = spent_ns / (float(work @ prices_ns) or 1)
-            tickets = job.sinks[query].confirm(matches, start + (share * (end - start)).astype(np.int64))
+            tickets = job.sinks[query].confirm(
+                matches, start + (share * (end - start)).astype(np.int64)
+            )
         if windows or closed:
             size_bytes = matches.heads.nbytes + matches.bindings.nbytes + len(closed) * MARK_BYTES
             report = Report(query, windows, tickets, closed)

@@ -7,7 +7,7 @@ import numpy as np
 from cepsim.engines.batch_scheduling.stream import CLOSE, EVENT, KIND_BITS, OPEN, Stream
 from cepsim.events.kinds import INT_MAX, Floats, Ints
 from cepsim.kernels.bits import Bits, add, remove
-from cepsim.kernels.jit import inlined, kernel, part
+from cepsim.kernels.jit import inlined, int64, kernel, part
 from cepsim.kernels.rule import History, detect
 from cepsim.kernels.settle import settle
 from cepsim.kernels.state import (
@@ -24,9 +24,14 @@ from cepsim.kernels.window import Stretch, advance
 from cepsim.query.plan import CLOCK, POSITION, Program, record
 
 # What an instance knows of a window. Its partial matches are `length` words of the arena.
-# Open windows are in two lists: their group's, from the newest, and the instance's, from the oldest.
+# Open windows are in two lists: their group's, newest first, and the instance's, oldest first.
 HELD = record(
-    done=np.int64, offset=np.int64, length=np.int64, older=np.int32, newer=np.int32, is_open=np.int32
+    done=np.int64,
+    offset=np.int64,
+    length=np.int64,
+    older=np.int32,
+    newer=np.int32,
+    is_open=np.int32,
 )
 
 NEEDS_ARENA = -1
@@ -99,7 +104,10 @@ def _purge_oldest(holdings: Holdings) -> None:
 def _open(stream: Stream, holdings: Holdings, window: int) -> None:
     held, first, cursors = holdings.windows[window], stream.windows[window].first, holdings.cursors
     held.done, held.length, held.is_open, held.newer = first, 0, True, -1
-    held.older, holdings.newest[stream.group_of[first]] = holdings.newest[stream.group_of[first]], window
+    held.older, holdings.newest[stream.group_of[first]] = (
+        holdings.newest[stream.group_of[first]],
+        window,
+    )
     if cursors[OLDEST_WINDOW] < 0:
         cursors[OLDEST_WINDOW] = window
     else:
@@ -113,7 +121,9 @@ def _close(stream: Stream, holdings: Holdings, window: int) -> None:
     windows[window].is_open = False
     while cursors[OLDEST_WINDOW] >= 0 and not windows[cursors[OLDEST_WINDOW]].is_open:
         cursors[OLDEST_WINDOW] = windows[cursors[OLDEST_WINDOW]].newer
-    oldest = stream.windows[cursors[OLDEST_WINDOW]].opens if cursors[OLDEST_WINDOW] >= 0 else INT_MAX
+    oldest = (
+        stream.windows[cursors[OLDEST_WINDOW]].opens if cursors[OLDEST_WINDOW] >= 0 else INT_MAX
+    )
     while cursors[OLDEST_ROW] < cursors[ROWS_END] and is_before_windows(
         stream.rows.cells[holdings.retained[cursors[OLDEST_ROW]], POSITION], oldest
     ):
@@ -122,9 +132,14 @@ def _close(stream: Stream, holdings: Holdings, window: int) -> None:
 
 @inlined
 def _advance(
-    program: Program, stream: Stream, holdings: Holdings, window: int, stretch: Stretch,
-    scratch: Scratch, found: Found,
-) -> int:  # fmt: skip
+    program: Program,
+    stream: Stream,
+    holdings: Holdings,
+    window: int,
+    stretch: Stretch,
+    scratch: Scratch,
+    found: Found,
+) -> int:
     held, cursors, counts = holdings.windows[window], holdings.cursors, scratch.partial.counts
     state = holdings.arena[held.offset : held.offset + held.length]
     status = advance(program, stream.rows, holdings.present, stretch, state, scratch)
@@ -154,9 +169,14 @@ def _next_open(holdings: Holdings, window: int) -> int:
 
 @part
 def _forward(
-    program: Program, stream: Stream, holdings: Holdings, items: Ints, meter: Meter, scratch: Scratch,
+    program: Program,
+    stream: Stream,
+    holdings: Holdings,
+    items: Ints,
+    meter: Meter,
+    scratch: Scratch,
     found: Found,
-) -> tuple[int, int]:  # fmt: skip
+) -> tuple[int, int]:
     for index in range(len(items)):
         kind, value = items[index] & (1 << KIND_BITS) - 1, items[index] >> KIND_BITS
         window = value
@@ -166,10 +186,12 @@ def _forward(
         if kind == EVENT:
             add(holdings.present, value)
             group = stream.group_of[value]
-            window = holdings.newest[group] = _next_open(holdings, np.int64(holdings.newest[group]))
+            window = holdings.newest[group] = _next_open(holdings, int64(holdings.newest[group]))
         while window >= 0:
-            held, first = holdings.windows[window], np.int64(stream.windows[window].first)
-            stretch = Stretch(first, held.done, held.done if kind == CLOSE else value + 1, kind == CLOSE)
+            held, first = holdings.windows[window], int64(stream.windows[window].first)
+            stretch = Stretch(
+                first, held.done, held.done if kind == CLOSE else value + 1, kind == CLOSE
+            )
             is_new = kind == CLOSE or stretch.start < stretch.stop
             if is_new and (held.length or held.done == first < stretch.stop):
                 _start_counting(scratch)
@@ -178,7 +200,7 @@ def _forward(
                 if status != DONE:
                     return status, index
                 _charge(meter, scratch, found, matches_before)
-            held.older = _next_open(holdings, np.int64(held.older))
+            held.older = _next_open(holdings, int64(held.older))
             window = held.older if kind == EVENT else -1
         if kind == EVENT:
             _retain(holdings, value)
@@ -189,16 +211,25 @@ def _forward(
 
 @part
 def _back(
-    program: Program, stream: Stream, holdings: Holdings, items: Ints, span: int, meter: Meter,
-    scratch: Scratch, found: Found,
-) -> tuple[int, int]:  # fmt: skip
+    program: Program,
+    stream: Stream,
+    holdings: Holdings,
+    items: Ints,
+    span: int,
+    meter: Meter,
+    scratch: Scratch,
+    found: Found,
+) -> tuple[int, int]:
     cells, cursors = stream.rows.cells, holdings.cursors
     for index in range(len(items)):
         kind, value = items[index] & (1 << KIND_BITS) - 1, items[index] >> KIND_BITS
         if kind == EVENT:
             _retain(holdings, value)
             continue
-        first, terminator = np.int64(stream.windows[value].first), np.int64(stream.windows[value].stop) - 1
+        first, terminator = (
+            int64(stream.windows[value].first),
+            int64(stream.windows[value].stop) - 1,
+        )
         while cursors[OLDEST_ROW] < cursors[ROWS_END] and is_out_of_reach(
             cells[holdings.retained[cursors[OLDEST_ROW]], CLOCK], cells[terminator, CLOCK], span
         ):
@@ -215,18 +246,29 @@ def _back(
 
 @kernel
 def process_forward(
-    program: Program, stream: Stream, holdings: Holdings, items: Ints, meter: Meter, scratch: Scratch,
+    program: Program,
+    stream: Stream,
+    holdings: Holdings,
+    items: Ints,
+    meter: Meter,
+    scratch: Scratch,
     found: Found,
-) -> tuple[int, int]:  # fmt: skip
+) -> tuple[int, int]:
     """Returns a status and how many items are finished. Matches name their window by its index."""
     return _forward(program, stream, holdings, items, meter, scratch, found)
 
 
 @kernel
 def process_back(
-    program: Program, stream: Stream, holdings: Holdings, items: Ints, span: int, meter: Meter,
-    scratch: Scratch, found: Found,
-) -> tuple[int, int]:  # fmt: skip
+    program: Program,
+    stream: Stream,
+    holdings: Holdings,
+    items: Ints,
+    span: int,
+    meter: Meter,
+    scratch: Scratch,
+    found: Found,
+) -> tuple[int, int]:
     return _back(program, stream, holdings, items, span, meter, scratch, found)
 
 

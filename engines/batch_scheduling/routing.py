@@ -8,7 +8,7 @@ from cepsim.engines.batch_scheduling.stream import CLOSE, EVENT, KIND_BITS, OPEN
 from cepsim.events.kinds import Ints
 from cepsim.kernels.bits import Bits, add, has
 from cepsim.kernels.edges import latest_clock
-from cepsim.kernels.jit import helper, inlined, kernel
+from cepsim.kernels.jit import helper, inlined, int64, kernel
 from cepsim.kernels.qualify import passes
 from cepsim.kernels.state import VISITS, Partial
 from cepsim.query import plan as p
@@ -50,7 +50,7 @@ def _item(routes: Routes, window: int, kind: int, value: int) -> int:
 def _closing(routes: Routes, window: int) -> int:
     routes.windows[window].is_open = False
     routes.cursors[OPEN_NOW] -= 1
-    return _item(routes, window, np.int64(CLOSE), window)
+    return _item(routes, window, int64(CLOSE), window)
 
 
 @inlined
@@ -69,9 +69,14 @@ def has_expired(latest: int, clock: int) -> bool:
 
 @inlined
 def _is_last(
-    windowing: p.Windowing, program: p.Program, stream: Stream, routes: Routes, partial: Partial,
-    window: int, row: int,
-) -> bool:  # fmt: skip
+    windowing: p.Windowing,
+    program: p.Program,
+    stream: Stream,
+    routes: Routes,
+    partial: Partial,
+    window: int,
+    row: int,
+) -> bool:
     """Whether an event ends a window: by filling its count, or through UNTIL."""
     rows, first = stream.rows, stream.windows[window].first
     if routes.clock == p.PER_KEY and rows.cells[row, p.CLOCK] >= routes.windows[window].latest:
@@ -118,11 +123,15 @@ def _by_instance(items: list[int], instances: int) -> tuple[Ints, Ints]:
 
 @kernel
 def route_forward(
-    windowing: p.Windowing, program: p.Program, stream: Stream, routes: Routes, partial: Partial,
+    windowing: p.Windowing,
+    program: p.Program,
+    stream: Stream,
+    routes: Routes,
+    partial: Partial,
     positions: Ints,
-) -> tuple[Ints, Ints]:  # fmt: skip
+) -> tuple[Ints, Ints]:
     """PATTERN queries. No positions means that the stream has ended, which closes all windows."""
-    items, cursors, tracked = [np.int64(0) for _ in range(0)], routes.cursors, routes.windows
+    items, cursors, tracked = [int64(0) for _ in range(0)], routes.cursors, routes.windows
     for position in positions:
         if routes.clock == p.TICKS:
             _expire(routes, routes.ticks[position], items)
@@ -134,13 +143,13 @@ def route_forward(
             tracked[window].older, tracked[window].is_open = routes.newest[group], True
             routes.newest[group], cursors[NEXT_TO_OPEN] = window, window + 1
             cursors[OPEN_NOW] += 1
-            items.append(_item(routes, window, np.int64(OPEN), window))
+            items.append(_item(routes, window, int64(OPEN), window))
         row = stream.row_at[position]
         window, newer = routes.newest[stream.group_of[row]] if row >= 0 else -1, -1
         while window >= 0:
             if tracked[window].is_open:
                 if is_first_sending(routes, window, row):
-                    items.append(_item(routes, window, np.int64(EVENT), row))
+                    items.append(_item(routes, window, int64(EVENT), row))
                 if _is_last(windowing, program, stream, routes, partial, window, row):
                     items.append(_closing(routes, window))
                 newer = window
@@ -161,16 +170,18 @@ def route_forward(
 @kernel
 def route_back(stream: Stream, routes: Routes, positions: Ints) -> tuple[Ints, Ints]:
     """TESLA rules. A terminator's instance gets the part of its history that it does not have."""
-    items, cursors = [np.int64(0) for _ in range(0)], routes.cursors
+    items, cursors = [int64(0) for _ in range(0)], routes.cursors
     for position in positions:
         window = cursors[NEXT_TO_OPEN]
         while window < len(routes.windows) and stream.windows[window].opens <= position:
-            start = stop = np.int64(stream.windows[window].stop)
-            while start > stream.windows[window].first and is_first_sending(routes, window, start - 1):
+            start = stop = int64(stream.windows[window].stop)
+            while start > stream.windows[window].first and is_first_sending(
+                routes, window, start - 1
+            ):
                 start -= 1
             for row in range(start, stop):
-                items.append(_item(routes, window, np.int64(EVENT), row))
-            items.append(_item(routes, window, np.int64(CLOSE), window))
+                items.append(_item(routes, window, int64(EVENT), row))
+            items.append(_item(routes, window, int64(CLOSE), window))
             window += 1
         cursors[NEXT_TO_OPEN] = window
     return _by_instance(items, len(routes.sent))

@@ -5,5 +5,12 @@ from cepsim.properties.strategies.machines import core_counts, engine_options, m
 from cepsim.properties.strategies.streams import Stream, streams
 
 __all__ = [
-    "Stream", "cases", "core_counts", "engine_options", "machines", "queries", "schedules", "streams",
-]  # fmt: skip
+    "Stream",
+    "cases",
+    "core_counts",
+    "engine_options",
+    "machines",
+    "queries",
+    "schedules",
+    "streams",
+]

@@ -5,9 +5,14 @@ from hypothesis import strategies as st
 
 from cepsim.properties.case import Case
 from cepsim.properties.features import ALL_FEATURES, accepted_features
-from cepsim.properties.strategies.machines import pick_cores, pick_machine, pick_options, pick_schedule
 from cepsim.properties.strategies.choices import Choices
 from cepsim.properties.strategies.domains import Domains
+from cepsim.properties.strategies.machines import (
+    pick_cores,
+    pick_machine,
+    pick_options,
+    pick_schedule,
+)
 from cepsim.properties.strategies.patterns import PatternWriter
 from cepsim.properties.strategies.rules import RuleWriter
 from cepsim.properties.strategies.streams import StreamWriter
@@ -39,7 +44,9 @@ def _query(
             choices.fresh()
             is_rule = choices.pick(languages) == "tesla"
             writer = RuleWriter(choices, features) if is_rule else PatternWriter(choices, features)
-            texts.append(writer.write(f"R{number}") if isinstance(writer, RuleWriter) else writer.write())
+            texts.append(
+                writer.write(f"R{number}") if isinstance(writer, RuleWriter) else writer.write()
+            )
         outlines = read_queries(text := ";\n".join(texts))
         if engine is None or not refusal(engine, outlines):
             return text, outlines, features
@@ -80,9 +87,19 @@ def cases(
         events, slack, time_unit = StreamWriter(choices, outlines, domains, chosen).write(tiny)
         choices.fresh()
         if engine is None:
-            sliced = {"slice_events": choices.pick([1, 2, 5]), "threads": choices.pick([1, 1, 2, 3])}
+            sliced = {
+                "slice_events": choices.pick([1, 2, 5]),
+                "threads": choices.pick([1, 1, 2, 3]),
+            }
             options, law = sliced if choices.chance(0.5) else {}, choices.pick(_LAWS)
-            return Case(query=text, events=events, slack=slack, time_unit=time_unit, options=options, also=law)
+            return Case(
+                query=text,
+                events=events,
+                slack=slack,
+                time_unit=time_unit,
+                options=options,
+                also=law,
+            )
         options = pick_machine(choices) | pick_options(choices, engine)
         if tiny:
             options = {name: value for name, value in options.items() if name != "pace"}

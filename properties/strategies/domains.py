@@ -62,7 +62,9 @@ class Domains:
                 self._hints[name] |= {type(value) for value in literals}
                 self._hints[name] |= {str} if "type" in names else set()
             for name in {leaf.name.text for leaf in mentions(node) if leaf.name}:
-                self._constants[name] += [x.value for x in s.leaves(node) if isinstance(x, s.Literal)]
+                self._constants[name] += [
+                    x.value for x in s.leaves(node) if isinstance(x, s.Literal)
+                ]
         inner = {"and": bool, "or": bool, "not": bool, "corr": list}.get(node.operator)
         for operand in node.operands:
             self._learn(operand, inner)
@@ -106,5 +108,9 @@ def time_unit_for(queries: Sequence[Outline]) -> str | None:
     found = [leaf for part in parts for leaf in s.leaves(part) if isinstance(leaf, s.Duration)]
     found += [duration for query in queries for duration in durations(query)]
     lengths = [each.amount * unit_ns(each.unit) for each in found if each.unit]
-    whole = (u for u in ("s", "ms", "us") if all(Fraction(n, unit_ns(u)).denominator == 1 for n in lengths))
+    whole = (
+        u
+        for u in ("s", "ms", "us")
+        if all(Fraction(n, unit_ns(u)).denominator == 1 for n in lengths)
+    )
     return next(whole, "ns") if lengths else None

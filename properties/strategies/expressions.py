@@ -32,7 +32,9 @@ class Expressions:
         if depth == 0 or "expressions" not in self.features or not choices.chance(0.7):
             return leaf
         other = self.number(variables, depth - 1) if choices.chance(0.5) else self.constant("x")
-        shape = choices.pick(["{} + {}", "{} - {}", "{} * {}", "{} / {}", "{} % {}", "ABS({} - {})", "-{} + {}"])
+        shape = choices.pick(
+            ["{} + {}", "{} - {}", "{} * {}", "{} / {}", "{} % {}", "ABS({} - {})", "-{} + {}"]
+        )
         return f"({shape.format(leaf, other)})"
 
     def comparison(self, own: str, others: Sequence[str]) -> str:

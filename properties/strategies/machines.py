@@ -26,7 +26,9 @@ def pick_cores(choices: Choices) -> int:
 
 
 def pick_machine(choices: Choices) -> dict[str, Any]:
-    chosen = {name: choices.pick(values) for name, values in _SETTINGS.items() if choices.chance(0.3)}
+    chosen = {
+        name: choices.pick(values) for name, values in _SETTINGS.items() if choices.chance(0.3)
+    }
     return {"quantum": 1} | chosen
 
 
@@ -50,8 +52,16 @@ def _worth_trying(field: FieldInfo) -> list[Any]:
         return field.examples
     if get_origin(field.annotation) is Literal:
         return list(get_args(field.annotation))
-    by_type: dict[Any, list[Any]] = {bool: [not field.default], int: [1, 2, 3, 8, 0], float: [0.5, 1, 0, 0.1, 10]}
-    return [value for kind in get_args(field.annotation) or [field.annotation] for value in by_type.get(kind, [])]
+    by_type: dict[Any, list[Any]] = {
+        bool: [not field.default],
+        int: [1, 2, 3, 8, 0],
+        float: [0.5, 1, 0, 0.1, 10],
+    }
+    return [
+        value
+        for kind in get_args(field.annotation) or [field.annotation]
+        for value in by_type.get(kind, [])
+    ]
 
 
 def pick_schedule(choices: Choices, events: int) -> dict[str, Any]:
@@ -59,7 +69,9 @@ def pick_schedule(choices: Choices, events: int) -> dict[str, Any]:
     schedule: dict[str, Any] = {"kind": kind, "seed": choices.number(0, 65_535)}
     if kind == "pct":
         turns = 12 * events + 12
-        schedule["change_points"] = sorted(choices.number(0, turns) for _ in range(choices.number(0, 3)))
+        schedule["change_points"] = sorted(
+            choices.number(0, turns) for _ in range(choices.number(0, 3))
+        )
     return schedule
 
 

@@ -41,7 +41,9 @@ class PatternWriter:
         clauses = [f"PATTERN SEQ({pattern})"]
         if self.uses("partition", 0.6):
             keys = ["k", "k", "k, x"] + ["s", "k, f"] * ("strings" in self.features)
-            clauses.append(f"PARTITION BY {choices.pick(keys + ['y'] * ('floats' in self.features))}")
+            clauses.append(
+                f"PARTITION BY {choices.pick(keys + ['y'] * ('floats' in self.features))}"
+            )
         if parts := self._parts(origin == "o", until):
             clauses.append(f"WHERE {' AND '.join(parts)}")
         choices.fresh()
@@ -73,13 +75,21 @@ class PatternWriter:
             fork, self.forks = self.forks, self.forks + 1
             ways = [self._sequence(((fork, way),), choices.pick([1, 1, 2])) for way in range(2)]
             return f"OR({', '.join(f'SEQ({x})' for x in map(', '.join, ways))})"
-        policy = choices.pick(self.policies) + " " if len(self.policies) > 1 and choices.chance(0.3) else ""
+        policy = (
+            choices.pick(self.policies) + " "
+            if len(self.policies) > 1 and choices.chance(0.3)
+            else ""
+        )
         if self.uses("set", 0.3):
             size = choices.pick([2, 2, 3, 1])
             self.length += size
             members = (f"{self._types()} {self._declare(branch, in_set=True)}" for _ in range(size))
             return f"{policy}SET({', '.join(members)})"
-        repeat = choices.pick(["+", "+", "{2}", "{1,2}", "{2,}", "{2,3}", "{1}"]) if self.uses("repeat", 0.4) else ""
+        repeat = (
+            choices.pick(["+", "+", "{2}", "{1,2}", "{2,}", "{2,3}", "{1}"])
+            if self.uses("repeat", 0.4)
+            else ""
+        )
         self.length += 1 + repeat.startswith("{2")
         return f"{policy}{self._types()}{repeat} {self._declare(branch, repeated=bool(repeat))}"
 

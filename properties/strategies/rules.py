@@ -33,7 +33,9 @@ class RuleWriter:
             sides = ["$t=" * bool(totals) + self._aggregate(), choices.pick(["1", "2", "0"])]
             comparator = choices.pick(["!=", ">=", "<=", "<", ">"])
             clauses.append("and " + f" {comparator} ".join(sides[:: choices.pick([1, -1])]))
-        values = [self._value(totals) for _ in range(choices.number(1, 2) * self.uses("return", 0.7))]
+        values = [
+            self._value(totals) for _ in range(choices.number(1, 2) * self.uses("return", 0.7))
+        ]
         if values:
             clauses.append(f"where {' and '.join(f'v{i}={x}' for i, x in enumerate(values))}")
         if self.uses("consume", 0.7):
@@ -56,7 +58,9 @@ class RuleWriter:
             options = [expressions.constant(attribute)]
             options += [f"{step}.{expressions.like(attribute)}" for step in self.steps[-2:]]
             if attribute in expressions.numeric:
-                options += self.parameters + ([expressions.number(self.steps)] if self.steps else [])
+                options += self.parameters + (
+                    [expressions.number(self.steps)] if self.steps else []
+                )
             constraints.append(f"{attribute}{choices.pick(COMPARATORS)}{choices.pick(options)}")
         if binds and choices.chance(0.3):
             self.parameters.append(f"$p{len(self.parameters)}")
@@ -68,7 +72,9 @@ class RuleWriter:
 
     def _range(self) -> str:
         if len(self.steps) > 1 and self.choices.chance(0.5):
-            return f"between {self.choices.pick(self.steps)} and {self.choices.pick(self.steps[::-1])}"
+            return (
+                f"between {self.choices.pick(self.steps)} and {self.choices.pick(self.steps[::-1])}"
+            )
         return self._within()
 
     def _aggregate(self) -> str:

@@ -57,11 +57,20 @@ class _Episode(NamedTuple):
 
 class StreamWriter:
     def __init__(
-        self, choices: Choices, queries: Sequence[Outline], domains: Domains, features: frozenset[str]
+        self,
+        choices: Choices,
+        queries: Sequence[Outline],
+        domains: Domains,
+        features: frozenset[str],
     ) -> None:
-        self.choices, self.queries, self.domains, self.features = choices, queries, domains, features
+        self.choices, self.queries, self.domains, self.features = (
+            choices,
+            queries,
+            domains,
+            features,
+        )
         self.time_unit = time_unit_for(queries)
-        self.time = TimeBase(unit_ns=self.time_unit and unit_ns(self.time_unit) or None)
+        self.time = TimeBase(unit_ns=(self.time_unit and unit_ns(self.time_unit)) or None)
         lengths = (self.time.ticks(d.amount, d.unit) for query in queries for d in durations(query))
         self.spans = [min(math.floor(length), 2**50) for length in lengths] or [6]
         named = (name for query in queries for role in roles(query) for name in role.types or ())
@@ -70,7 +79,8 @@ class StreamWriter:
     def write(self, tiny: bool = False) -> Stream:
         choices = self.choices
         most = _MOST_WITH_SUBSETS if any(map(_has_subsets, self.queries)) else _MOST_EVENTS
-        episodes, rows = [], []
+        episodes: list[_Episode] = []
+        rows: list[Row] = []
         for _ in range(choices.pick([1, 2] if tiny else [1, 2, 2, 3, 3, 4])):
             choices.fresh()
             start = self._near(choices.pick(rows)["ts"]) if rows else choices.pick([0, 1, 7, -5])
@@ -79,7 +89,9 @@ class StreamWriter:
                 episodes.pop()
                 break
             rows += episodes[-1].rows
-        for _ in range(min(choices.pick([0, 1] if tiny else [0, 1, 2, 3, 5, 8]), max(1, most - len(rows)))):
+        for _ in range(
+            min(choices.pick([0, 1] if tiny else [0, 1, 2, 3, 5, 8]), max(1, most - len(rows)))
+        ):
             choices.fresh()
             rows.insert(choices.number(0, len(rows)), self._extra(choices.pick(episodes)))
         choices.fresh()
@@ -101,14 +113,19 @@ class StreamWriter:
         for index in range(1, len(script)):
             spare = max(0, left - (len(script) - 1 - index))  # all of it puts an event on the edge
             gaps = [1, 1, 1, spare // 3, spare] + [0, 0] * ("ties" in self.features)
-            times.append(times[-1] + (gap := max(min(choices.pick(gaps), spare), "ties" not in self.features)))
+            times.append(
+                times[-1]
+                + (gap := max(min(choices.pick(gaps), spare), "ties" not in self.features))
+            )
             left -= gap
         is_rule = isinstance(query, RuleOutline)
         # Episodes that start alike share their keys, so that their windows overlap.
         like = choices.pick(earlier) if earlier and choices.chance(0.6) else None
         episode = _Episode(query, {}, [])
         for role, offset in zip(script, times, strict=True):
-            row = self._fitted(role, start + (times[-1] - offset if is_rule else offset), episode, like)
+            row = self._fitted(
+                role, start + (times[-1] - offset if is_rule else offset), episode, like
+            )
             episode.bound.setdefault(role.variable, []).append(_event(row, len(episode.rows)))
             episode.rows.append(row)
             like = None
@@ -163,7 +180,10 @@ class StreamWriter:
         parts = [
             part
             for part in role.parts
-            if all(x.variable in known and (held or not getattr(x, "previous", 0)) for x in mentions(part))
+            if all(
+                x.variable in known and (held or not getattr(x, "previous", 0))
+                for x in mentions(part)
+            )
         ]
 
         def failing(row: Row) -> list[s.Expression]:
@@ -180,8 +200,14 @@ class StreamWriter:
 
     def _changes(self, row: Row, part: s.Expression, role: Role, episode: _Episode) -> Any:
         leaves = [(leaf.variable, leaf.name.text) for leaf in mentions(part) if leaf.name]
-        seen = [e.attributes[name] for variable, name in leaves for e in episode.bound.get(variable, ())[-1:]]
-        for name in dict.fromkeys(n for v, n in leaves if v == role.variable and n in self.domains.kinds):
+        seen = [
+            e.attributes[name]
+            for variable, name in leaves
+            for e in episode.bound.get(variable, ())[-1:]
+        ]
+        for name in dict.fromkeys(
+            n for v, n in leaves if v == role.variable and n in self.domains.kinds
+        ):
             kind = self.domains.kinds[name]
             values = [value for value in seen if type(value) is kind] + self.domains.values[name]
             if kind in (int, float):
@@ -192,7 +218,9 @@ class StreamWriter:
     def _arrive(self, rows: list[Row]) -> Stream:
         choices, features = self.choices, self.features
         if "ids" in features or "disorder" in features:
-            first, step = choices.pick([(0, 1), (100, 3), (-4, 1)] if "ids" in features else [(0, 1)])
+            first, step = choices.pick(
+                [(0, 1), (100, 3), (-4, 1)] if "ids" in features else [(0, 1)]
+            )
             # Ids restart from a lower number now and then, so they say nothing of stream order.
             turn = choices.number(0, len(rows)) if "ids" in features else 0
             ids = (first + step * ((index + turn) % len(rows)) for index in range(len(rows)))

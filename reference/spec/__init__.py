@@ -13,7 +13,9 @@ from cepsim.reference.spec.rules import rule_matches
 from cepsim.reference.spec.values import Event, Match, Time
 
 
-def stream_of(arrived: list[tuple[int, dict[str, Any]]], slack: Fraction | int | None) -> list[Event]:
+def stream_of(
+    arrived: list[tuple[int, dict[str, Any]]], slack: Fraction | int | None
+) -> list[Event]:
     """The events that are not late, in stream order."""
     on_time, clock = [], None
     for ticks, attributes in arrived:

@@ -75,7 +75,9 @@ def _windows(
     sequences: list[Sequence],
     time: Time,
 ) -> Iterator[Window]:
-    size, every, opener, until = (getattr(query.window, f) for f in ("size", "every", "opener", "until"))
+    size, every, opener, until = (
+        getattr(query.window, f) for f in ("size", "every", "opener", "until")
+    )
     counted = isinstance(size, s.Count)
     clocks = list(range(len(events))) if counted else [event.ticks for event in events]
 
@@ -84,7 +86,9 @@ def _windows(
 
     def fits(step: s.Step, event: Event, others: Bindings) -> bool:
         bound = others | {step.variable: [event]}
-        mentioned = ({getattr(leaf, "variable", None) for leaf in s.leaves(x)} - {None} for x in parts)
+        mentioned = (
+            {getattr(leaf, "variable", None) for leaf in s.leaves(x)} - {None} for x in parts
+        )
         own = [x for x, names in zip(parts, mentioned, strict=True)
                if step.variable in names and names <= bound.keys()]  # fmt: skip
         right_type = step.types is None or event.attributes["type"] in step.types
@@ -94,7 +98,9 @@ def _windows(
         d, hop = length(size), length(every)
         ks = {k for c in clocks for k in range((c - d) // hop + 1, c // hop + 1)}
         for k in sorted(k for k in ks if k >= 0 or not counted):
-            yield Window(k, [e for e, c in zip(events, clocks, strict=True) if 0 <= c - k * hop < d])
+            yield Window(
+                k, [e for e, c in zip(events, clocks, strict=True) if 0 <= c - k * hop < d]
+            )
         return
     for index, first in enumerate(events):
         if fits(opener, first, {}) if opener else any(each.opens_at(first) for each in sequences):

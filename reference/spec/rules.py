@@ -34,7 +34,9 @@ class _Search:
                     case "=", s.Parameter(name=name) if name not in self.parameters:
                         self.parameters[name] = s.Attribute(each.at, step.name, each.attribute)
                         self.binders.add(id(each))
-        self.parameters |= {each.binds[0].name: each.binds[1] for each in self.filters if each.binds}
+        self.parameters |= {
+            each.binds[0].name: each.binds[1] for each in self.filters if each.binds
+        }
         self.negations = [
             (self._owner(clause), clause)
             for clause in rule.clauses

@@ -54,7 +54,11 @@ def _mentions(part: s.Expression) -> list[s.Attribute | s.Aggregate]:
 
 class Sequence:
     def __init__(
-        self, items: list[s.Step | s.Set], parts: list[s.Expression], query: s.PatternQuery, time: Time
+        self,
+        items: list[s.Step | s.Set],
+        parts: list[s.Expression],
+        query: s.PatternQuery,
+        time: Time,
     ) -> None:
         self.time = time
         self.anchored = not (query.window.opener or query.window.every)
@@ -63,7 +67,9 @@ class Sequence:
         for item in items:
             policy = item.policy or query.select
             if isinstance(item, s.Set):
-                self.stages.append(Stage(item.members, policy, len(item.members), len(item.members)))
+                self.stages.append(
+                    Stage(item.members, policy, len(item.members), len(item.members))
+                )
             elif item.negated:
                 self.negations.append((item, len(self.stages)))
             else:
@@ -155,7 +161,9 @@ class Sequence:
             yield bound, events[after:]
 
     def _negated(self, bound: Bindings, visible: list[Event]) -> bool:
-        held = [[e.position for m in stage.members for e in bound[m.variable]] for stage in self.stages]
+        held = [
+            [e.position for m in stage.members for e in bound[m.variable]] for stage in self.stages
+        ]
         return any(
             (after == 0 or event.position > max(held[after - 1]))
             and (after == len(held) or event.position < min(held[after]))

@@ -42,7 +42,7 @@ _COMPARE = {
     "=": operator.eq, "!=": operator.ne, "<": operator.lt,
     "<=": operator.le, ">": operator.gt, ">=": operator.ge,
 }  # fmt: skip
-_ARITHMETIC = {
+_ARITHMETIC: dict[str, Callable[..., Any]] = {
     "+": operator.add, "-": operator.sub, "*": operator.mul, "%": operator.mod,
     "/": lambda a, b: float(a) / float(b), "minus": operator.neg, "abs": abs,
 }  # fmt: skip
