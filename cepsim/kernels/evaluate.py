@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cepsim.events.kinds import INT_MIN, Floats, Ints
-from cepsim.kernels.jit import inlined, part, pointer
+from cepsim.kernels.jit import inlined, int64, part, pointer
 from cepsim.kernels.numbers import (
     KNOWN,
     OVERFLOW,
@@ -171,3 +171,18 @@ def evaluate(code: np.ndarray, at: int, rows: Rows, partial: Partial, tried: int
         pointer(partial.counts),
     )  # fmt: skip
     return _run(code, at, view, tried)
+
+
+@inlined
+def evaluate_output(code: np.ndarray, at: int, rows: Rows, partial: Partial) -> Value:
+    """A match's value. Its state is OVERFLOW if any step of it overflowed."""
+    first = code[np.uint64(at)]
+    if code[np.uint64(at + 1)].operation == p.RETURN:  # most values only name something
+        if first.operation == p.COPY:
+            return partial.registers[first.mode, 0], partial.registers[first.mode, 1]
+        if first.operation == p.LOAD_BOUND and partial.bound[first.variable] >= 0:
+            cell = rows.cells[np.uint64(partial.bound[first.variable]), np.uint32(first.column)]
+            return cell, UNKNOWN if cell == rows.null else KNOWN
+    partial.counts[OVERFLOWED] = 0
+    cell, state = evaluate(code, at, rows, partial, int64(0))
+    return cell, OVERFLOW if partial.counts[OVERFLOWED] else state

@@ -9,7 +9,7 @@ from cepsim.events.kinds import Ints
 from cepsim.events.table import EventTable
 from cepsim.kernels.bits import ONE, Bits, first_in_both, has, lowest_bit, member_count, remove
 from cepsim.kernels.evaluate import evaluate
-from cepsim.kernels.jit import inlined, int64, kernel, part, prefetch
+from cepsim.kernels.jit import helper, inlined, int64, kernel, part, prefetch
 from cepsim.kernels.memory import empty
 from cepsim.kernels.numbers import KNOWN
 from cepsim.kernels.state import Partial, Rows, new_partial
@@ -18,6 +18,7 @@ from cepsim.query import plan as p
 _BLOCK_WORDS = 32  # filters take turns on this much of the slice, while it is in cache
 _BATCH_ROWS = 256
 _AHEAD = 32
+_SPARSE_GROUP = 4  # with fewer events than this to a group, most groups cannot match
 _HASH = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -123,9 +124,36 @@ def _number_by_hash(
     return count
 
 
+@helper
+def _buckets(events: int) -> Indexes:
+    size = 2
+    while size < 2 * events:
+        size *= 2
+    return np.zeros(size, np.uint32)
+
+
+@inlined
+def _drop_barren_groups(
+    required: Ints, events: _Slice, kept: Indexes, groups: Indexes, seen: NDArray[np.uint8]
+) -> int:
+    """Keep only the events of groups that have every required lane. Returns how many."""
+    for index in range(len(kept)):
+        lanes = 0
+        for bit in range(len(required)):
+            lanes |= has(events.lanes[np.uint64(required[bit])], kept[index]) << bit
+        seen[groups[index]] |= lanes
+    count, every = 0, (1 << len(required)) - 1
+    for index in range(len(kept)):
+        event, group = kept[index], groups[index]
+        kept[np.uint64(count)], groups[np.uint64(count)] = event, group
+        count += seen[group] == every
+    return count
+
+
 @kernel
-def _group(keys: Ints, events: _Slice, kept: Indexes, places: Indexes) -> Indexes:
+def _group(layout: p.Layout, events: _Slice, kept: Indexes, places: Indexes) -> Indexes:
     """List the events that some lane holds, and give each its row. Returns the groups' starts."""
+    keys = layout.keys
     _list_members(events.lanes[-1], kept)
     if len(keys) == 0:
         for index in range(len(kept)):
@@ -134,10 +162,12 @@ def _group(keys: Ints, events: _Slice, kept: Indexes, places: Indexes) -> Indexe
     if len(keys) == 1 and (keys[0, 2] >> 1) - (keys[0, 1] >> 1) < len(kept):
         count = _number_directly(keys[0], events, kept, places)
     else:
-        size = 2
-        while size < 2 * len(kept):
-            size *= 2
-        count = _number_by_hash(keys, events, kept, places, np.zeros(size, np.uint32))
+        count = _number_by_hash(keys, events, kept, places, _buckets(len(kept)))
+    if len(layout.required) > 1 and len(kept) < _SPARSE_GROUP * count:
+        left = _drop_barren_groups(layout.required, events, kept, places, np.zeros(count, np.uint8))
+        kept, places = kept[:left], places[:left]
+        if _SPARSE_GROUP * left < count * 2:
+            count = _number_by_hash(keys, events, kept, places, _buckets(left))
     # A counting sort. Each group's cursor ends up as the next group's start.
     starts = np.zeros(count + 1, np.uint32)
     cursors, total = starts[1:], 0
@@ -191,7 +221,7 @@ def _fill(
     rows: Rows,
     partial: Partial,
 ) -> None:
-    cells, table, kept, places = rows.cells, events.table, placed[0], placed[1]
+    cells, table, kept, places = rows.cells, events.table, placed[0][: len(rows.cells)], placed[1]
     ticks = table[layout.slots[p.CLOCK]]
     # Short batches keep their rows in cache from one column to the next.
     for first in range(0, len(kept), _BATCH_ROWS):
@@ -225,7 +255,8 @@ def gather(plan: p.Plan, table: EventTable, start: int, stop: int) -> tuple[Rows
     _filter(layout, events)
     count = member_count(lanes[-1])
     placed = empty(2, count, dtype=np.uint32)
-    starts = _group(layout.keys, events, *placed)
+    starts = _group(layout, events, *placed)
+    count = int(starts[-1])
     row_lanes = np.zeros((layout.lane_count, count // 64 + 1), np.uint64)
     rows = Rows(empty(count, len(layout.slots)), row_lanes, table.null, *table.lists)
     _fill(layout, plan.program.code, events, placed, starts, rows, new_partial(plan))

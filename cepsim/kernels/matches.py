@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from cepsim.events.kinds import Ints
-from cepsim.kernels.jit import kernel, prefetch
 from cepsim.kernels.memory import empty
 from cepsim.kernels.state import BINDING_COUNT, LENGTH, MATCH_COUNT, VALUES, Workspace
 from cepsim.query.plan import Plan
@@ -25,43 +24,14 @@ class Matches(NamedTuple):
         np.cumsum(self.heads[:, LENGTH], out=offsets[1:])
         return offsets
 
-    def copy(self) -> "Matches":
-        copied = Matches(empty(*self.heads.shape), empty(len(self.bindings)))
-        copied.heads[:], copied.bindings[:] = self
-        return copied
-
     def take(self, indexes: Ints) -> "Matches":
-        offsets, lengths = self.offsets(), self.heads[:, LENGTH]
-        is_even = len(lengths) and len(lengths) * lengths.max() == len(self.bindings)
-        size = int(len(indexes) * lengths[0] if is_even else lengths[indexes].sum())
-        taken = Matches(empty(len(indexes), self.heads.shape[1]), empty(size))
-        _take(self, offsets, indexes, taken)
-        return taken
+        heads = self.heads[indexes]
+        lengths = heads[:, LENGTH]
+        shifts = self.offsets()[indexes] - (np.cumsum(lengths) - lengths)
+        return Matches(heads, self.bindings[np.repeat(shifts, lengths) + np.arange(lengths.sum())])
 
-
-@kernel
-def _take(source: Matches, offsets: Ints, indexes: Ints, target: Matches) -> None:
-    at, width, last = 0, source.heads.shape[1], len(indexes) - 1
-    for match in range(len(indexes)):
-        far, near = indexes[min(match + 32, last)], indexes[min(match + 16, last)]
-        prefetch(offsets, far)
-        prefetch(source.heads, far * width + width - 1)
-        prefetch(source.heads, far * width)
-        prefetch(source.bindings, offsets[np.uint64(near)])
-        index = np.uint64(indexes[match])
-        for column in range(width):
-            target.heads[match, column] = source.heads[index, column]
-        for offset in range(offsets[index], offsets[index + np.uint64(1)]):
-            target.bindings[np.uint64(at)], at = source.bindings[np.uint64(offset)], at + 1
-
-
-def stable_order(keys: Ints) -> Ints:
-    """A stable argsort of keys below 2^31, by the plain sort, which is several times faster."""
-    packed = keys << 32
-    packed |= np.arange(len(keys))
-    packed.sort()
-    packed &= 2**32 - 1
-    return packed
+    def copy(self) -> "Matches":
+        return Matches(self.heads.copy(), self.bindings.copy())
 
 
 def joined(parts: Sequence[Matches], plan: Plan) -> Matches:

@@ -125,15 +125,22 @@ def _aggregate(
 
 
 @inlined
-def _passes_filters(program: Program, rows: Rows, history: History, partial: Partial) -> bool:
-    """Compute a candidate's aggregates; those that only its values read, only if it passes."""
+def _passes_filters(
+    program: Program, rows: Rows, history: History, partial: Partial, changed: tuple[int, int]
+) -> bool:
+    """Compute a candidate's aggregates; those that only its values read, only if it passes.
+
+    `changed` is the first step bound anew since each kind was computed. The rest still hold.
+    """
     filters = program.steps[program.entries[RULE_FILTERS]]
     for index in range(program.entries[RULE_FILTERS] + 1, program.entries[RULE_NEGATIONS] + 1):
+        for_outputs = index >= program.entries[RULE_OUTPUT_AGGREGATES]
         if index == program.entries[RULE_OUTPUT_AGGREGATES] and not passes(
             program, rows, partial, filters.tests_from, filters.tests_to, history.first
         ):
             return False
-        if index < program.entries[RULE_NEGATIONS]:
+        since = changed[1] if for_outputs else changed[0]
+        if index < program.entries[RULE_NEGATIONS] and program.steps[index].reads_to >= since:
             _aggregate(program, rows, history, partial, index)
     return True
 
@@ -146,6 +153,7 @@ def detect(
     partial, steps, level, top = scratch.partial, program.entries[RULE_FILTERS], int64(0), 0
     matches_before, bindings_before = found.counts[MATCH_COUNT], found.counts[BINDING_COUNT]
     start, stop = history.terminator, history.terminator + 1
+    changed = level, level
     while True:
         row = _select(program, rows, history, partial, level, start, stop)
         if row >= 0:
@@ -159,7 +167,9 @@ def detect(
                 level += 1
                 start, stop = _range(rows, partial, program.steps[np.uint64(level)], history.first)
                 continue
-            if _passes_filters(program, rows, history, partial):
+            is_match = _passes_filters(program, rows, history, partial, changed)
+            changed = steps, steps if is_match else changed[1]
+            if is_match:
                 if not has_room(found, 1, steps):
                     found.counts[MATCH_COUNT] = matches_before
                     found.counts[BINDING_COUNT] = bindings_before
@@ -175,6 +185,7 @@ def detect(
         top -= 1
         frame = scratch.stack[np.uint64(top)]
         level, start, stop = frame.step, frame.cursor, frame.stop
+        changed = min(changed[0], level), min(changed[1], level)
     for at in range(bindings_before, found.counts[BINDING_COUNT]):
         found.bindings[at] = publish(program, rows, history.unconsumed, found.bindings[at])
     return DONE

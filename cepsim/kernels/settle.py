@@ -4,9 +4,9 @@ import numpy as np
 
 from cepsim.events.kinds import Ints
 from cepsim.kernels.bits import Bits, has, remove
-from cepsim.kernels.evaluate import evaluate
-from cepsim.kernels.jit import inlined, int64
-from cepsim.kernels.numbers import KNOWN, OVERFLOW
+from cepsim.kernels.evaluate import evaluate_output
+from cepsim.kernels.jit import inlined
+from cepsim.kernels.numbers import KNOWN
 from cepsim.kernels.state import (
     BINDING_COUNT,
     CANDIDATES,
@@ -18,7 +18,6 @@ from cepsim.kernels.state import (
     MATCHES,
     NEEDS_OUTPUT,
     NEEDS_SCRATCH,
-    OVERFLOWED,
     PARKED,
     VALUES,
     VARIABLE_BITS,
@@ -33,6 +32,8 @@ from cepsim.kernels.window import RECORD_BINDINGS, RECORD_LENGTH, take_up, unwin
 from cepsim.query.plan import POSITION, Program
 
 _INSERTION_SORTED = 8
+_FEW = 64
+_OFFSET = 2**32 - 1
 
 
 @inlined
@@ -56,9 +57,32 @@ def compare_candidates(records: Ints, one: int, other: int) -> int:
 
 
 @inlined
+def _sort_few(scratch: Scratch, count: int) -> bool:
+    """Rank a few candidates by last event, without branches, from `order[0]` into `order[1]`.
+
+    The search usually leaves those with the same last event in order. Returns whether it did.
+    """
+    records, offsets, ranked = scratch.candidates, scratch.order[0], scratch.order[1]
+    for i in range(count):
+        offsets[i] |= _last_row(records, offsets[i]) << 32
+    for i in range(count):
+        rank = 0
+        for j in range(count):
+            rank += offsets[j] < offsets[i]
+        ranked[np.uint64(rank)] = offsets[i] & _OFFSET
+    is_sorted = True
+    for i in range(count):
+        offsets[i] &= _OFFSET
+        is_sorted &= i == 0 or compare_candidates(records, ranked[i - 1], ranked[i]) <= 0
+    return is_sorted
+
+
+@inlined
 def _sort(scratch: Scratch, count: int) -> int:
     """Merge sort of the record offsets in `scratch.order[0]`. Returns the row they end in."""
     records, source, target = scratch.candidates, scratch.order[0], scratch.order[1]
+    if 1 < count <= _FEW and _sort_few(scratch, count):
+        return 1
     for i in range(1, count):
         moved, j = source[i], i
         while j % _INSERTION_SORTED and compare_candidates(records, moved, source[j - 1]) < 0:
@@ -96,12 +120,9 @@ def add_head(
     match = np.uint64(found.counts[MATCH_COUNT])
     found.heads[match, WINDOW], found.heads[match, LENGTH] = window, length
     for index in range(len(program.outputs)):
-        partial.counts[OVERFLOWED] = 0
-        cell, state = evaluate(program.code, program.outputs[index], rows, partial, int64(0))
+        cell, state = evaluate_output(program.code, program.outputs[index], rows, partial)
         found.heads[match, VALUES + 2 * index] = cell if state == KNOWN else 0
-        found.heads[match, VALUES + 2 * index + 1] = (
-            OVERFLOW if partial.counts[OVERFLOWED] else state
-        )
+        found.heads[match, VALUES + 2 * index + 1] = state
     found.counts[MATCH_COUNT] += 1
     found.counts[BINDING_COUNT] += length
     partial.counts[MATCHES] += 1

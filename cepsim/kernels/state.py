@@ -117,11 +117,11 @@ class Allowance:
 class Workspace:
     """Scratch and output arrays for one thread of matching, grown when a kernel asks."""
 
-    def __init__(self, plan: Plan, allowance: Allowance, matches: int = 64) -> None:
+    def __init__(self, plan: Plan, allowance: Allowance) -> None:
         self.plan = plan
         self.allowance = allowance
         self.scratch = self._scratch(max(1024, 32 * len(plan.program.steps)))
-        self.found = self._found(matches, matches * min(len(plan.outline.variables), 8))
+        self.found = self._found(64, 256)
 
     def _scratch(self, room: int) -> Scratch:
         return Scratch(
@@ -138,7 +138,13 @@ class Workspace:
         heads = empty(matches, VALUES + 2 * len(self.plan.values))
         return Found(heads, empty(bindings), np.zeros(2, np.int64))
 
-    def recover(self, status: int) -> None:
+    def renew_output(self, matches: int, bindings: int) -> None:
+        """Leave the output arrays to whoever has them, and start new ones of about this size."""
+        words = matches * self.found.heads.shape[1] + bindings
+        share = min(1, max(self.allowance.left, 0) / (8 * words + 1))
+        self.found = self._found(int(matches * share) + 64, int(bindings * share) + 256)
+
+    def recover(self, status: int, growth: float = 4) -> None:
         """Do what a kernel that ended with `status` needs before it is called again."""
         self.allowance.check()
         left = self.allowance.left // 8
@@ -150,7 +156,7 @@ class Workspace:
         elif status == NEEDS_OUTPUT:
             old = self.found
             matches, bindings = old.counts[MATCH_COUNT], old.counts[BINDING_COUNT]
-            growth = min(4.0, left / (old.heads.size + old.bindings.size))
+            growth = min(growth, left / (old.heads.size + old.bindings.size))
             if growth < 1.01:
                 raise self.allowance.exceeded(self.plan.name)
             shape = len(old.heads) * growth, len(old.bindings) * growth

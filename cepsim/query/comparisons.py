@@ -7,6 +7,7 @@ from cepsim.events.kinds import INT_MAX, INT_MIN, Kind
 from cepsim.query import plan as p
 from cepsim.query import syntax as s
 from cepsim.query.code import Coder, mirrored, stored, text_of
+from cepsim.query.linear import Linear, difference, sides
 from cepsim.query.outline import mentions
 from cepsim.query.typecheck import Types
 
@@ -44,55 +45,73 @@ def reads_only(part: s.Expression, variable: str) -> bool:
 
 
 def as_comparison(part: s.Expression, variable: str) -> Comparison | None:
-    if not isinstance(part, s.Operation) or part.operator not in s.COMPARISONS:
+    if (compared := sides(part)) is None:
         return None
-    (left, right), accepts = part.operands, p.ACCEPTS[part.operator]
+    left, accepts, right = compared
     for own, test, other in ((left, accepts, right), (right, mirrored(accepts), left)):
-        is_own = isinstance(own, s.Attribute) and reads_event(own, variable)
+        is_own = reads_event(own, variable)
         if is_own and not any(reads_event(leaf, variable) for leaf in mentions(other)):
             assert isinstance(own, s.Attribute)
             return Comparison(own, test, other)
     return None
 
 
+def _solved(
+    part: s.Expression, variable: str, types: Types
+) -> tuple[s.Attribute, int, Linear] | None:
+    """An integer comparison as the variable's one attribute against the rest."""
+    compared = sides(part)
+    if compared is None or (form := difference(compared[0], compared[2], types)) is None:
+        return None
+    own = [term for term in form.terms if reads_event(term[0], variable)]
+    if len(own) != 1:
+        return None
+    rest = form._replace(terms=tuple(term for term in form.terms if term is not own[0]))
+    attribute, sign = own[0]
+    return (
+        (attribute, compared[1], rest.negated())
+        if sign > 0
+        else (attribute, mirrored(compared[1]), rest)
+    )
+
+
 def as_relation(part: s.Expression, variable: str, types: Types) -> Relation | None:
-    if (comparison := as_comparison(part, variable)) is None:
-        return None
-    own, accepts, other = comparison
-    offset = 0
-    if isinstance(other, s.Operation) and other.operator in ("+", "-"):
-        base, shift = other.operands
-        if other.operator == "+" and isinstance(shift, s.Attribute):
-            base, shift = shift, base
-        if not isinstance(shift, s.Literal | s.Duration) or types.kind(other) is Kind.FLOAT:
-            return None
-        if not isinstance(amount := types.constant(shift), int):
-            return None
-        offset = amount if other.operator == "+" else -amount
-        other = base
-    if not isinstance(other, s.Attribute) or types.kind(other) is not types.kind(own):
-        return None
-    column = types.column(other.name)
-    if not all(
-        INT_MIN <= n <= INT_MAX for n in (offset, column.least + offset, column.most + offset)
-    ):
-        return None
-    return Relation(own, accepts, other, offset)
+    match as_comparison(part, variable):
+        case Comparison(own, accepts, s.Attribute() as other) if types.kind(own) is types.kind(
+            other
+        ):
+            return Relation(own, accepts, other, 0)
+    match _solved(part, variable, types):
+        case own, accepts, Linear(terms=((other, 1),), constant=offset):
+            column = types.column(other.name)
+            if all(INT_MIN <= offset + n <= INT_MAX for n in (0, column.least, column.most)):
+                return Relation(own, accepts, other, offset)
+    return None
+
+
+def _against_constant(
+    part: s.Expression, variable: str, coder: Coder
+) -> tuple[s.Attribute, int, float] | None:
+    """The constant comes as a stored cell, or as a fraction between two."""
+    match as_comparison(part, variable):
+        case Comparison(own, accepts, s.Literal() | s.Duration() as constant):
+            kind, value = coder.types.kind(own), coder.types.constant(constant)
+            if isinstance(value, str):
+                return own, *coder.against_text(kind, accepts, value)
+            if kind is not Kind.FLOAT:
+                return own, accepts, value
+            return (own, accepts, stored(float(value))) if float(value) == value else None
+    match _solved(part, variable, coder.types):
+        case own, accepts, Linear(terms=(), constant=value):
+            return own, accepts, value
+    return None
 
 
 def as_range(part: s.Expression, variable: str, coder: Coder) -> Range | None:
     """A comparison with a constant, as a range of stored cells. Nulls are not yet ruled out."""
-    comparison = as_comparison(part, variable)
-    if comparison is None or not isinstance(comparison.other, s.Literal | s.Duration):
+    if (found := _against_constant(part, variable, coder)) is None:
         return None
-    kind, accepts = coder.types.kind(comparison.own), comparison.accepts
-    value = coder.types.constant(comparison.other)
-    if isinstance(value, str):
-        accepts, value = coder.against_text(kind, accepts, value)
-    elif kind is Kind.FLOAT:
-        if float(value) != value:
-            return None
-        value = stored(float(value))
+    own, accepts, value = found
     # For an integer column and 1.5, the cells "equal" to it are the empty range from 2 to 1.
     low, high = math.ceil(value), math.floor(value)
     ranges = {
@@ -101,7 +120,7 @@ def as_range(part: s.Expression, variable: str, coder: Coder) -> Range | None:
     }  # fmt: skip
     low, high = max(ranges[accepts][0], INT_MIN), min(ranges[accepts][1], INT_MAX)
     action = p.REMOVE_RANGE if accepts == p.ACCEPTS["!="] else p.KEEP_RANGE
-    slot = coder.types.column(comparison.own.name).slot
+    slot = coder.types.column(own.name).slot
     return Range(action, slot, low, high) if low <= high else Range(action, slot, 1, 0)
 
 

@@ -35,7 +35,7 @@ class Shortcuts:
 
     column_filters: bool = True
     key_groups: bool = True  # from equalities; PARTITION BY always groups
-    implied_ranges: bool = False
+    look_ahead: bool = False  # rule events out by later ones, which no streaming engine can
 
 
 def compile_plan(outline: Outline, events: EventTable, shortcuts: Shortcuts) -> p.Plan:
@@ -72,6 +72,8 @@ def compile_plan(outline: Outline, events: EventTable, shortcuts: Shortcuts) -> 
     ]
     grouping = list(dict.fromkeys(partition + keys))
     layout = _layout(table, grouping, partition, clock)
+    if shortcuts.look_ahead:
+        layout = layout._replace(required=_required_lanes(program))
     key_names = [key.text for key in grouping]
     return p.Plan(outline, program, layout, windowing, values, coder.registers, key_names)
 
@@ -96,7 +98,17 @@ def _layout(table: StepTable, keys: list[s.Name], partition: list[s.Name], clock
         _ints([(key.slot, key.least, key.most) for key in map(types.column, keys)], 3),
         np.array([(0, p.REMOVE_RANGE, slot, null, null) for slot in nullable], p.FILTER),
         clock,
+        _ints([]),
     )
+
+
+def _required_lanes(program: p.Program) -> Ints:
+    """Up to eight lanes in each of which every match has an event."""
+    is_rule = program.window_kind == p.LOOKING_BACK
+    lanes, policies = program.steps["lane"].tolist(), program.steps["policy"].tolist()
+    starts = [0] if is_rule else program.entries.tolist()
+    wanted = [set(lanes[start : policies.index(p.END, start)]) for start in starts]
+    return _ints(sorted(set.intersection(*wanted))[:8])
 
 
 # ---- PATTERN queries
@@ -114,7 +126,7 @@ def _pattern_steps(
     entries, openers = [], []
     for alternative in outline.alternatives:
         ranges = {}
-        if shortcuts.implied_ranges:
+        if shortcuts.look_ahead:
             ranges = implied_ranges(alternative, outline.anchored, table.coder)
         entries.append(_add_alternative(alternative, table, ranges))
         if outline.anchored:
@@ -217,6 +229,7 @@ def _rule_steps(outline: RuleOutline, table: StepTable) -> tuple[list[int], p.Wi
             each,
             table,
             function=p.FUNCTIONS[each.function],
+            reads_to=_last_read(each, table),
             column=coder.column(each.attribute) if each.attribute else p.POSITION,
             is_float=coder.is_float(each.attribute),
         )
@@ -227,6 +240,14 @@ def _rule_steps(outline: RuleOutline, table: StepTable) -> tuple[list[int], p.Wi
     openers = _ints([table.lane(outline.steps[0].role)])
     windowing = p.Windowing(p.LOOKING_BACK, _reach(outline, coder.types), 0, openers, -1, 0)
     return [filters_step, for_outputs, first_negation], windowing
+
+
+def _last_read(aggregate: Lookback, table: StepTable) -> int:
+    role = aggregate.role
+    tested = (part for part in role.parts if not table.settled_key(part, role.variable))
+    names = {leaf.variable for part in tested for leaf in mentions(part)} - {role.variable}
+    names |= {name.text for name in range_steps(aggregate.range)}
+    return max(table.coder.variables[name] for name in names)
 
 
 def _add_lookback(lookback: Lookback, table: StepTable, **fields: int) -> None:

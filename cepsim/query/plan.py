@@ -49,6 +49,7 @@ STEP = record(
     other=np.int32,
     span=np.int64,
     function=np.int32,  # a rule's aggregate
+    reads_to=np.int32,  # the last step that it depends on
     column=np.int32,
     is_float=np.int32,
 )
@@ -123,6 +124,7 @@ class Layout(NamedTuple):
     keys: Ints  # [slot, least, most] of the columns that rows are grouped by
     common: np.ndarray  # FILTER that every row passes, such as a PARTITION BY key not being null
     clock: int
+    required: Ints  # lanes without an event in each of which a group may be left out
 
 
 class Windowing(NamedTuple):

@@ -37,7 +37,7 @@ class StepTable:
         self, role: Role, unsure: Collection[str] = (), ranges: Sequence[Range] = (), **fields: int
     ) -> int:
         name = role.variable
-        parts = [part for part in role.parts if not self._settled_key(part, name)]
+        parts = [part for part in role.parts if not self.settled_key(part, name)]
         if self.column_filters:
             lane = self.lane(role, ranges)
             parts = [part for part in parts if not reads_only(part, name)]
@@ -59,7 +59,7 @@ class StepTable:
         types, events = self.coder.types, self.coder.types.events
         ranges, residuals, compared = list(implied), [], set()
         for part in role.parts:
-            if key := self._settled_key(part, role.variable):
+            if key := self.settled_key(part, role.variable):
                 compared.add(types.column(key).slot)
             elif kept := as_range(part, role.variable, self.coder):
                 ranges.append(kept)
@@ -80,7 +80,7 @@ class StepTable:
         names = p.STEP.names or ()
         return np.array([tuple(step.get(name, 0) for name in names) for step in self.steps], p.STEP)
 
-    def _settled_key(self, part: s.Expression, variable: str) -> s.Name | None:
+    def settled_key(self, part: s.Expression, variable: str) -> s.Name | None:
         """Within a group, an equality on its key only asks that the key is not null."""
         equality = equated(part)
         if equality and equality[0] in self.keys and variable in equality[1]:
@@ -104,12 +104,16 @@ class StepTable:
 
     def _test(self, part: s.Expression, scope: Scope) -> tuple[int, ...]:
         coder, name = self.coder, scope.tried or ""
-        comparison = None if coder.quantified(part, scope) else as_comparison(part, name)
-        if comparison is None or not is_hoistable(comparison, coder.types):
-            return p.GENERAL, 0, 0, 0, 0, coder.compile(part, scope), 0
-        column = coder.column(comparison.own.name)
-        if relation := as_relation(part, name, coder.types):
-            other = coder.variables[relation.other.variable], coder.column(relation.other.name)
-            return p.RELATIVE, column, relation.accepts, *other, 0, relation.offset
-        entry = coder.compile(comparison.other, scope)
-        return p.COMPUTED, column, comparison.accepts, 0, 0, entry, 0
+        if not coder.quantified(part, scope):
+            if relation := as_relation(part, name, coder.types):
+                own, accepts, other, offset = relation
+                bound = coder.variables[other.variable], coder.column(other.name)
+                return p.RELATIVE, coder.column(own.name), accepts, *bound, 0, offset
+            comparison = as_comparison(part, name)
+            if comparison and is_hoistable(comparison, coder.types):
+                column, entry = (
+                    coder.column(comparison.own.name),
+                    coder.compile(comparison.other, scope),
+                )
+                return p.COMPUTED, column, comparison.accepts, 0, 0, entry, 0
+        return p.GENERAL, 0, 0, 0, 0, coder.compile(part, scope), 0
