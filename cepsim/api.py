@@ -22,7 +22,7 @@ def _task(text: str, events: Any, slack: Slack | None, late: str, max_match_mb: 
         raise CepsimError(f"The query must be text, not a {type(text).__name__}.")
     queries = read_queries(text)
     task = Task(queries, read_for(queries, events), slack, late, max_match_mb)
-    task.warn_of_unknown_types()
+    task.warn_of_doubts()
     return task
 
 

@@ -2,7 +2,8 @@
 
 import difflib
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -46,3 +47,14 @@ def describe_crash(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
     return f"{type(error).__name__}: {error}{place * (not isinstance(error, SyntaxError))}"
+
+
+@contextmanager
+def engine_code() -> Iterator[None]:
+    """Whatever an engine raises, `sys.exit` included, is that engine's failure."""
+    try:
+        yield
+    except (CepsimError, MemoryError):
+        raise
+    except (Exception, SystemExit) as error:
+        raise EngineFailure(f"The engine crashed: {describe_crash(error)}") from error

@@ -10,13 +10,21 @@ from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from cepsim.errors import CepsimError, CepsimWarning, Unsupported, did_you_mean
+from cepsim.errors import (
+    CepsimError,
+    CepsimWarning,
+    LimitExceeded,
+    Unsupported,
+    did_you_mean,
+    engine_code,
+)
 from cepsim.events.read import read_events
 from cepsim.events.slack import Slack, drop_late, slack_ticks
-from cepsim.events.table import EventTable
+from cepsim.events.table import SHADOWED_PREFIX, EventTable
 from cepsim.kernels.matches import Matches
 from cepsim.kernels.state import Allowance
 from cepsim.query.compile import compile_plan
+from cepsim.query.exact_time import in_ticks
 from cepsim.query.outline import Outline, attributes, roles
 from cepsim.query.plan import Plan
 from cepsim.reference import spec
@@ -56,7 +64,8 @@ def refusals(queries: Sequence[Outline]) -> dict[str, str | None]:
 
 
 def refusal(engine: type["Engine"], queries: Sequence[Outline]) -> str | None:
-    reasons = ((query.query.name, engine.refusal(query)) for query in queries)
+    with engine_code():
+        reasons = [(query.query.name, engine.refusal(query)) for query in queries]
     return next((f"cannot run query '{name}': {why}" for name, why in reasons if why), None)
 
 
@@ -85,7 +94,8 @@ class Task:
             raise CepsimError(f"late must be 'error' or 'drop', not {late!r}.")
         if not (isinstance(max_match_mb, int | float) and 0 < max_match_mb < 2**40):
             raise CepsimError(f"max_match_mb must be a number above zero, not {max_match_mb!r}.")
-        self.queries, self.max_match_mb = queries, max_match_mb
+        self.queries = queries = [in_ticks(query, events) for query in queries]
+        self.max_match_mb = max_match_mb
         self.arrived = self.events = events  # with and without the late ones
         self.slack = None if slack is None else slack_ticks(slack, events)
         self.late_ids: list[int] = []
@@ -94,8 +104,15 @@ class Task:
             self.late_ids = late_ids.tolist()
         self.plans = [compile_plan(query, self.events, SHORTCUTS) for query in queries]
 
-    def warn_of_unknown_types(self) -> None:
+    def warn_of_doubts(self) -> None:
         events = self.arrived
+        for name in {name.text for query in self.queries for name in attributes(query)}:
+            hidden = SHADOWED_PREFIX + name
+            if name in ("ts", "type", "id") and (
+                hidden in events.columns or hidden in events.unusable
+            ):
+                message = f"'{name}' is not your column of that name. That one is '{hidden}'."
+                warnings.warn(message, CepsimWarning, stacklevel=4)
         named = [
             name for query in self.queries for role in roles(query) for name in role.types or ()
         ]
@@ -121,6 +138,8 @@ class Task:
         cores = core_count(cores)
         if not isinstance(seed, Integral):
             raise CepsimError(f"seed must be a whole number, not {seed!r}.")
+        if not isinstance(engine, str | type):
+            raise CepsimError(f"engine must be a name or a class, not {engine!r}.")
         allowance, options = Allowance(self.max_match_mb), dict(options or {})
         if engine not in SEQUENTIAL:
             advance = _counter(progress, len(self.events))
@@ -171,8 +190,13 @@ class Task:
                     found.append((match.window, ids, match.values))
             except Overflow as error:
                 raise overflow_error(plan, *error.args) from None
-            except (TooMany, RecursionError):
+            except TooMany:
                 raise allowance.exceeded(plan.name) from None
+            except RecursionError:
+                raise LimitExceeded(
+                    f"The spec cannot follow query '{plan.name}' through a match of about a "
+                    "thousand steps or EACH repeats. Use the reference."
+                ) from None
             table = partial(table_of_objects, plan, found, self.events)
             answers.append(Answer(plan.name, len(found), table))
         return answers

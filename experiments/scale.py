@@ -3,7 +3,6 @@
 python -m experiments.scale
 """
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -25,7 +24,7 @@ _MEASURE = (
 
 
 def _command(*arguments: str | Path) -> list[str]:
-    return [sys.executable, "-m", "cepsim", *map(os.fspath, arguments)]
+    return [sys.executable, "-m", "cepsim", *map(str, arguments)]
 
 
 def _best_seconds(name: str, scale: float) -> float:

@@ -1,4 +1,4 @@
-"""The reference and the simulator beside DuckDB and Flink CEP, in one run. All figures are measured.
+"""The reference and the simulator beside DuckDB and Flink CEP, in one run. Figures are measured.
 
 python -m experiments.speed [--flink]
 """
@@ -35,8 +35,9 @@ def _race(
         print(f"       {label}: {_rate(stream, seconds)}")
         return seconds, matches
     peer_seconds, peer_matches = min(theirs)
-    figure = f"{_rate(stream, seconds)}, DuckDB {_rate(stream, peer_seconds)}, {peer_seconds / seconds:.1f}x"
-    targets.report(label, figure, matches == peer_matches and peer_seconds >= 2 * seconds)
+    ratio = peer_seconds / seconds
+    figure = f"{_rate(stream, seconds)}, DuckDB {_rate(stream, peer_seconds)}, {ratio:.2f}x"
+    targets.report(label, figure, matches == peer_matches and ratio >= 2)
     return seconds, matches
 
 

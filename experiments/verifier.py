@@ -37,9 +37,10 @@ def faults(targets: Targets) -> None:
         ]
         found = [report.counterexample for _, report in runs if report.counterexample]
         events = max((len(each.case.events) for each in found), default=0)
+        cases = max(report.cases for _, report in runs)
         slowest = max(seconds for seconds, _ in runs)
         figure = (
-            f"caught on {len(found)} of 10 seeds, in at most {max(r.cases for _, r in runs):,} cases "
+            f"caught on {len(found)} of 10 seeds, in at most {cases:,} cases "
             f"and {slowest:.0f} s with shrinking, to at most {events} events; "
             f"a race on {sum(bool(each.passing_schedule) for each in found)}"
         )

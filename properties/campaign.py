@@ -1,5 +1,6 @@
 """A verification campaign: generate cases until one fails or the budget is spent, then shrink."""
 
+import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,20 +13,18 @@ from hypothesis.strategies import SearchStrategy
 
 from cepsim.errors import Unsupported
 from cepsim.properties.case import Case, Counterexample, Finding, Subject
-from cepsim.properties.checker import Outcome
+from cepsim.properties.checker import Outcome, Search
 from cepsim.properties.race import closest_passing, passing_fork
 from cepsim.properties.shrink import Shrinker
 
 _ROUND = 500  # Hypothesis remembers all cases of a run, so long campaigns take several
-_SHRINK_CALLS = 400
-_SHRINK_S = 30  # for each of the two shrinkers; only slow subjects get there
+_SHRINK_CALLS = 200
+_SHRINK_S = 15  # for each of the two shrinkers; only slow subjects get there
 _SCHEDULE_BLIND = ("hang", "repeat")  # too slow, or pointless, to try other schedules on
 
 
 class Checking(Protocol):
-    def check(
-        self, case: Case, record: bool = False, preemptions: int | None = None
-    ) -> Outcome: ...
+    def check(self, case: Case, record: bool = False, search: Search | None = None) -> Outcome: ...
 
 
 @dataclass
@@ -74,12 +73,14 @@ class Campaign:
         self._started = self._failed_at = time.monotonic()
         self._shrink_calls = 0
 
-    def run(self, cases: SearchStrategy[Case], first_seed: int, is_simulated: bool) -> Report:
+    def run(
+        self, cases: SearchStrategy[Case], first_seed: int, is_simulated: bool, keeps_query: bool
+    ) -> Report:
         with suppress(_Stop, _Failed, Flaky):
             for round in range(2**31):
                 self._round(cases, first_seed << 32 | round)
         if self._failure:
-            self.report.counterexample = self._explain(*self._failure, is_simulated)
+            self.report.counterexample = self._explain(*self._failure, is_simulated, keeps_query)
         return self.report
 
     def _round(self, cases: SearchStrategy[Case], round_seed: int) -> None:
@@ -110,7 +111,10 @@ class Campaign:
 
     def _fails(self, case: Case) -> bool:
         report, budget = self.report, self.budget
-        outcome = self.checker.check(case, preemptions=self.preemptions)
+        left_s = (budget.seconds or math.inf) - report.search_s
+        search = None if self.preemptions is None else Search(self.preemptions, left_s)
+        outcome = self.checker.check(case, search=search)
+        self._started += outcome.compile_s
         report.set_aside += outcome.set_aside
         report.cases += not outcome.set_aside
         report.with_matches += outcome.matches > 0
@@ -125,13 +129,15 @@ class Campaign:
                 case.changed(schedule=outcome.schedule or case.schedule),
                 outcome.finding,
             )
+            if self.progress:
+                self.progress(1)
             return True
         spent = max(
             max(report.cases, report.set_aside / 2) / budget.cases if budget.cases else 0,
             report.search_s / budget.seconds if budget.seconds else 0,
         )
         if self.progress:
-            self.progress(spent)
+            self.progress(min(spent, 0.99))
         if spent >= 1:
             raise _Stop
         return False
@@ -152,11 +158,13 @@ class Campaign:
         self._failure = min(self._failure, (case, finding), key=lambda failure: _size(failure[0]))
         return True
 
-    def _explain(self, case: Case, finding: Finding, is_simulated: bool) -> Counterexample:
+    def _explain(
+        self, case: Case, finding: Finding, is_simulated: bool, keeps_query: bool
+    ) -> Counterexample:
         check = self.checker.check
         may_race = is_simulated and finding.broke not in _SCHEDULE_BLIND
         racy = may_race and passing_fork(check, case, 0, 12 * len(case.events)) is not None
-        shrinker = Shrinker(check, case, finding, racy, time.monotonic() + _SHRINK_S)
+        shrinker = Shrinker(check, case, finding, racy, keeps_query, time.monotonic() + _SHRINK_S)
         shrinker.shrink()
         return Counterexample(
             subject=self.report.subject,

@@ -1,7 +1,9 @@
 """Check one case: every property, on one subject, in this process."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from cepsim.errors import CepsimError, LimitExceeded, describe_crash
 from cepsim.properties import invariants
@@ -19,6 +21,11 @@ LATE_PROBE = "late event dropped"
 MOST_SCHEDULES = 20_000  # for one case
 
 
+class Search(NamedTuple):
+    preemptions: int
+    seconds: float
+
+
 @dataclass
 class Outcome:
     finding: Finding | None = None
@@ -28,6 +35,7 @@ class Outcome:
     turns: int = 0
     steps: list[Step] = field(default_factory=list)
     schedules: int = 0  # explored, in a search of all of them
+    compile_s: float = 0  # which a budget does not count
     complete: bool = True  # whether that search reached its end
     schedule: Description | None = None  # the one that it failed on
 
@@ -48,8 +56,8 @@ class Checker:
     ) -> None:
         self.subject, self.engine, self.on_run = subject, engine, on_run
 
-    def check(self, case: Case, record: bool = False, preemptions: int | None = None) -> Outcome:
-        """With `preemptions`, try every schedule up to that bound instead of the case's own."""
+    def check(self, case: Case, record: bool = False, search: Search | None = None) -> Outcome:
+        """With `search`, try every schedule up to its bound instead of the case's own."""
         task = task_for(case)
         try:
             expected = sequential(task, "spec")
@@ -63,10 +71,10 @@ class Checker:
             outcome.finding = self._sequential(task, case, expected)
         else:
             check_supported(self.subject.name, self.engine, task.queries)
-            if preemptions is None:
+            if search is None:
                 self._one_schedule(self.engine, task, case, expected, outcome, record)
             else:
-                self._all_schedules(self.engine, task, case, expected, outcome, preemptions)
+                self._all_schedules(self.engine, task, case, expected, outcome, search)
         return outcome
 
     def _sequential(self, task: Task, case: Case, expected: Answer) -> Finding | None:
@@ -119,10 +127,13 @@ class Checker:
         case: Case,
         expected: Answer,
         outcome: Outcome,
-        preemptions: int,
+        search: Search,
     ) -> None:
-        for description, schedule in every_schedule(preemptions):
-            if outcome.schedules == MOST_SCHEDULES:
+        deadline = time.monotonic() + search.seconds
+        for description, schedule in every_schedule(search.preemptions):
+            if outcome.schedules == MOST_SCHEDULES or (
+                outcome.schedules and time.monotonic() > deadline
+            ):
                 outcome.complete = False
                 return
             self.on_run()

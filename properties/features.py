@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from cepsim.errors import CepsimError, did_you_mean
+from cepsim.errors import CepsimError, did_you_mean, engine_code
 from cepsim.query.read import read_queries
 from cepsim.sim.engine import Engine
 
@@ -76,8 +76,9 @@ def checked_features(names: Iterable[str]) -> frozenset[str]:
 
 def accepted_features(engine: type[Engine]) -> frozenset[str]:
     """The features of which an engine runs a sample. It may still refuse some mixes of them."""
-    return ALL_FEATURES - {
-        name
-        for name, (_, samples) in QUERY_FEATURES.items()
-        if samples and all(engine.refusal(read_queries(text)[0]) for text in samples)
-    }
+    with engine_code():
+        return ALL_FEATURES - {
+            name
+            for name, (_, samples) in QUERY_FEATURES.items()
+            if samples and all(engine.refusal(read_queries(text)[0]) for text in samples)
+        }

@@ -11,7 +11,7 @@ from typing import Any
 
 from cepsim.errors import CepsimError
 from cepsim.properties.case import Case, Finding, Subject
-from cepsim.properties.checker import Outcome
+from cepsim.properties.checker import Outcome, Search
 
 RUNNING, COMPILING = "running", "compiling"
 
@@ -67,12 +67,14 @@ class IsolatedChecker:
         self._pipe.close()
         return process.returncode
 
-    def check(self, case: Case, record: bool = False, preemptions: int | None = None) -> Outcome:
+    def check(self, case: Case, record: bool = False, search: Search | None = None) -> Outcome:
         if self._process is None:
             self._start()
-        self._pipe.send((case, record, preemptions))
-        is_running, wait_s = False, float(_SPEC_S)
+        self._pipe.send((case, record, search))
+        is_running, wait_s, compile_s, since = False, float(_SPEC_S), 0.0, time.monotonic()
         while self._pipe.poll(wait_s):
+            compile_s += (time.monotonic() - since) * (wait_s == _START_S)
+            since = time.monotonic()
             try:
                 reply: Any = self._pipe.recv()
             except (EOFError, OSError):
@@ -80,6 +82,7 @@ class IsolatedChecker:
             if isinstance(reply, CepsimError):
                 raise reply
             if isinstance(reply, Outcome):
+                reply.compile_s = compile_s
                 return reply
             is_running = is_running or reply == RUNNING
             wait_s = _START_S if reply == COMPILING else self.timeout_s

@@ -25,7 +25,7 @@ def summary(report: Report) -> Iterator[str]:
         yield f"  Explored {_counted(report.schedules, 'schedule')}."
     if report.incomplete:
         cut_short = _counted(report.incomplete, "case")
-        yield f"  In {cut_short} the search stopped at {MOST_SCHEDULES:,} schedules."
+        yield f"  In {cut_short} the search was cut short, by time or at {MOST_SCHEDULES:,}."
     if report.counterexample is None:
         reached = [f"{name} ({count:,})" for name, count in report.probes.items() if count]
         yield from [f"  Probes reached: {', '.join(reached)}."] * bool(reached)

@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from cepsim.errors import CepsimError
 from cepsim.properties.case import Case, Finding
 from cepsim.properties.checker import Outcome
 from cepsim.properties.schedules import assorted
+from cepsim.properties.simplify import shorter_queries
 from cepsim.query.outline import attributes
 from cepsim.query.read import read_queries
 
@@ -16,22 +18,33 @@ Check = Callable[[Case], Outcome]
 _RETRIES = 12
 
 
+@dataclass
 class Shrinker:
-    """`racy` says that a smaller case may need another schedule to fail."""
-
-    def __init__(
-        self, check: Check, case: Case, finding: Finding, racy: bool, deadline: float
-    ) -> None:
-        self.check, self.case, self.finding = check, case, finding
-        self.racy, self.deadline = racy, deadline
+    check: Check
+    case: Case
+    finding: Finding
+    racy: bool  # a smaller case may need another schedule to fail
+    keeps_query: bool  # it is the user's own
+    deadline: float
 
     def shrink(self) -> None:
-        while any([self._drop_events(), any(map(self._adopt, self._simpler()))]):
+        while self._drop_events() | self._adopt_any(self._simpler) | self._adopt_any(self._shorter):
             pass
+
+    def _adopt_any(self, variants: Callable[[], Iterator[Case]]) -> bool:
+        before = self.case
+        while any(map(self._adopt, variants())):
+            pass
+        return self.case is not before
+
+    def _shorter(self) -> Iterator[Case]:
+        for text in () if self.keeps_query else shorter_queries(self.case.query):
+            yield self.case.changed(query=text)
 
     def _adopt(self, case: Case) -> bool:
         """Take a case if it fails in the same way."""
-        retries = assorted(_RETRIES * self.racy, 12 * len(case.events))
+        share = 1 if case.query == self.case.query else 4  # a shorter query seldom moves the race
+        retries = assorted(_RETRIES * self.racy // share, 12 * len(case.events))
         for schedule in (case.schedule, *retries):
             if time.monotonic() > self.deadline:
                 return False
@@ -62,6 +75,8 @@ class Shrinker:
         yield from (case.changed(cores=cores) for cores in range(1, min(case.cores, 4)))
         for name in sorted(case.options.keys() - {"quantum"}):
             yield case.changed(options={k: v for k, v in case.options.items() if k != name})
+        if case.options.get("quantum", 1) != 1:
+            yield case.changed(options=case.options | {"quantum": 1})
         defaults: dict[str, Any] = {"also": "", "slack": None, "time_unit": None}
         yield from (case.changed(**{k: v}) for k, v in defaults.items() if getattr(case, k) != v)
         if case.events != (

@@ -22,7 +22,8 @@ from cepsim.properties.strategies import cases
 from cepsim.properties.trust import check_trusted, remember
 from cepsim.query.read import read_queries
 from cepsim.sim.engine import Engine
-from cepsim.task import check_supported
+from cepsim.sim.simulate import option_names
+from cepsim.task import REFERENCE_OPTIONS, check_supported
 
 DEFAULT_EXAMPLES = 1000
 _EXHAUSTIVE_EXAMPLES = 20
@@ -70,7 +71,8 @@ def verify(
 
     `query` is a query's text; without one, queries are generated from `features`. The search ends
     after `examples` cases or `seconds`. With `exhaustive`, cases are tiny, and each is run under
-    every schedule with at most that many preemptions.
+    every schedule with at most that many preemptions. `progress` is told the share of the budget
+    spent, and 1 when a case fails.
     """
     if [engine, command, fault].count(None) != 2:
         raise CepsimError("Give exactly one of an engine, a command and a fault.")
@@ -102,7 +104,13 @@ def verify(
         generated = cases(simulated, allowed, query, tiny=exhaustive is not None)
         if command:
             generated = generated.map(lambda case: case.changed(options={}, also=""))
-        return campaign.run(generated, seed, simulated is not None)
+        campaign.run(generated, seed, simulated is not None, query is not None)
+    if report.cases == 0:
+        raise CepsimError(
+            "Nothing was verified: every case was too large for the spec. "
+            "Try the query with shorter windows or repeats."
+        )
+    return report
 
 
 def _check_fit(
@@ -175,7 +183,18 @@ def replay(
     name, local = _locate(engine)
     if name is not None:
         subject = Subject(engine=name, timeout_s=found.subject.timeout_s)
-        found = found.model_copy(update={"subject": subject})
+        simulated = local or engine_of(subject)
+        known = (
+            option_names(simulated)
+            if simulated
+            else REFERENCE_OPTIONS
+            if name == "reference"
+            else ()
+        )
+        options = {key: value for key, value in found.case.options.items() if key in known}
+        found = found.model_copy(
+            update={"subject": subject, "case": found.case.changed(options=options)}
+        )
     elif not trust and not isinstance(counterexample, Counterexample):
         check_trusted(found.subject, counterexample)
     with _checking(found.subject, local) as checker:

@@ -106,5 +106,5 @@ def assemble(plan: Plan, slices: Sequence[Sequence[Piece]], spread: Map = map) -
         )
 
     placed = [each for pieces in spread(place, range(len(slices))) for each in pieces]
-    list(spread(lambda each: _copy(*each, target), placed))
+    list(spread(lambda each: _copy(each[0], each[1], target), placed))
     return target

@@ -100,7 +100,7 @@ def load_task(
     task = Task(
         queries, read_for(queries, events, **vars(columns)), slack, late.lower(), max_match_mb
     )
-    task.warn_of_unknown_types()
+    task.warn_of_doubts()
     if task.late_ids:
         listed = ", ".join(map(str, task.late_ids[:_LISTED_LATE_IDS]))
         more = ", ... (`run --late-ids FILE` lists all)" * (len(task.late_ids) > _LISTED_LATE_IDS)

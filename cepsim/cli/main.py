@@ -55,7 +55,7 @@ def main() -> None:
     try:
         app(prog_name="cepsim")
     except SystemExit as ended:
-        status = ended.code if isinstance(ended.code, int) else 0
+        status = ended.code if isinstance(ended.code, int) else int(ended.code is not None)
     except CepsimError as error:
         note(f"error: {error}")
         status = 2

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -62,8 +63,8 @@ def run(
             reporter.stage("writing")
             result.write(output)
     if not output:
-        sys.stdout.buffer.writelines(json_lines(result.tables))
-        sys.stdout.buffer.flush()
+        with suppress(BrokenPipeError), open(sys.stdout.fileno(), "wb", closefd=False) as out:
+            out.writelines(json_lines(result.tables))  # a reader such as `head` may stop early
     if metrics:
         with replacing(metrics.expanduser()) as file:
             file.write(json.dumps({"version": 1} | result.metrics, indent=2).encode() + b"\n")

@@ -111,7 +111,14 @@ def _verify_one(options: dict[str, Any], folder: Path) -> bool:
     from cepsim.properties.narrate import summary
 
     with Reporter("verifying") as reporter:
-        report = verifier.verify(**options, progress=reporter.stage("verifying"))
+        advance = reporter.stage("verifying")
+
+        def progress(share: float) -> None:
+            advance(share)
+            if share == 1:
+                reporter.stage("shrinking a failure")
+
+        report = verifier.verify(**options, progress=progress)
         replayed = verifier.replay(report.counterexample) if report.counterexample else None
     print(*summary(report), sep="\n", flush=True)
     if replayed is None:

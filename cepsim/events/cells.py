@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from cepsim.errors import CepsimError
 
 _INTEGER = r"[-+]?(0|[1-9]\d*)"  # 007 is a code, not a number
-_EXPONENT = r"([eE][-+]?\d+)?"
+_EXPONENT = r"([eE]([-+]\d+|\d\d?))?"  # 12e345 is a hexadecimal code
 _FLOAT = rf"{_INTEGER}(\.\d*)?{_EXPONENT}|[-+]?\.\d+{_EXPONENT}|(?i:[-+]?inf(inity)?)"
 _DECIMAL_COMMA = rf"{_INTEGER}(,\d+)?{_EXPONENT}"
 _GROUPED_BY_COMMA = r"[-+]?(0|[1-9]\d{0,2}(,\d{3})*)(\.\d+)?"
@@ -51,6 +51,10 @@ def blank_to_null(cells: pa.Array) -> pa.Array:
     return pc.if_else(pc.equal(trimmed, ""), None, trimmed)
 
 
+def without_placeholders(cells: pa.Array) -> pa.Array:
+    return pc.if_else(fits(cells, _NO_VALUE), None, cells)
+
+
 def plain_numbers(cells: pa.Array, separator: str = "") -> pa.Array | None:
     """The cells spelt as Arrow's casts want them, or None if some are not numbers."""
     # Where semicolons separate, 1.200 may well be twelve hundred.
@@ -68,7 +72,8 @@ def plain_numbers(cells: pa.Array, separator: str = "") -> pa.Array | None:
     readings = []
     if all_fit(cells, _GROUPED_BY_COMMA):
         readings.append(pc.replace_substring(cells, ",", ""))
-    if all_fit(cells, f"{_DECIMAL_COMMA}|{_GROUPED_BY_POINT}"):
+    has_commas = separator == ";" or pc.any(pc.match_substring(cells, ",")).as_py()
+    if has_commas and all_fit(cells, f"{_DECIMAL_COMMA}|{_GROUPED_BY_POINT}"):
         readings.append(pc.replace_substring(pc.replace_substring(cells, ".", ""), ",", "."))
     if len(readings) == 2:
         row = first_true(pc.not_equal(*readings))
@@ -86,7 +91,7 @@ def type_cells(cells: pa.Array, separator: str) -> Typed:
         return Typed(pa.nulls(len(cells)))
     if (integers := _plain_integers(cells)) is not None:
         return Typed(integers)
-    present = pc.if_else(fits(cells, _NO_VALUE), None, cells)
+    present = without_placeholders(cells)
     if present.null_count == len(cells):
         only_nan = all_fit(cells, "(?i:nan)")
         return Typed(pa.nulls(len(cells)) if only_nan else cells)
@@ -123,7 +128,7 @@ def _lists(cells: pa.Array) -> pa.Array | None:
     split = pc.split_pattern(pc.if_else(pc.equal(inside, ""), None, inside), ",")
     items = pc.utf8_trim_whitespace(split.values)
     try:
-        numbers = pc.if_else(fits(items, _NO_VALUE), None, items).cast(pa.float64())
+        numbers = without_placeholders(items).cast(pa.float64())
     except pa.ArrowInvalid:
         return None
     return pa.ListArray.from_arrays(split.offsets, numbers, mask=cells.is_null())

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cepsim.errors import CepsimError
-from cepsim.events.cells import blank_to_null
+from cepsim.events.cells import blank_to_null, first_true
 
 _SEPARATORS = ",;\t|"
 
@@ -34,7 +34,9 @@ def read_delimited(
     try:
         table = pyarrow.csv.read_csv(
             stream,
-            pyarrow.csv.ReadOptions(use_threads=False, skip_rows=skip + 1, column_names=numbered),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=1 << 24, skip_rows=skip + 1, column_names=numbered
+            ),
             pyarrow.csv.ParseOptions(
                 delimiter=separator, newlines_in_values=True, invalid_row_handler=on_ragged
             ),
@@ -51,11 +53,26 @@ def read_delimited(
             hint = " Save the file as UTF-8." * ("UTF8" in str(error))
             raise CepsimError(f"Cannot read {name}: {error}.{hint}") from None
         table = pa.table([pa.array([], pa.string())] * len(names), names=numbered)
-    if len(table) and table.column(len(names) - 1)[-1].as_py().endswith("\n"):
-        raise CepsimError(f"{name}, data row {len(table)}: a quote opens and never closes.")
+    for column in table.columns:
+        _check_quotes(column, separator, len(names), name)
     table = pa.table([blank_to_null(column) for column in table.columns], names=names)
     filled = reduce(pc.or_, (column.is_valid() for column in table.columns))
     return table if pc.all(filled).as_py() else table.filter(filled), separator
+
+
+def _check_quotes(cells: pa.ChunkedArray, separator: str, width: int, name: str) -> None:
+    """A stray quote makes one cell of the rows after it. It has a row's separators a line."""
+    if not pc.any(pc.match_substring(cells, "\n")).as_py():
+        return
+    text = pc.utf8_rtrim_whitespace(cells)
+    breaks, separators = pc.count_substring(text, "\n"), pc.count_substring(text, separator)
+    like_rows = pc.equal(separators, pc.multiply(breaks, width - 1))
+    row = first_true(pc.and_(like_rows, pc.match_substring_regex(text, r"(?s)\n.*\d")))
+    if row >= 0:
+        raise CepsimError(
+            f"{name}, data row {row + 1}: a quote opens and takes in the next rows. To keep a "
+            'quote as text, quote the cell and double it, as in "5"" disk".'
+        )
 
 
 def _find_header(head: str, header_words: Sequence[str]) -> tuple[int, str, list[str]]:

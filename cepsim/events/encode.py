@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from cepsim.events.cells import Typed
 from cepsim.events.kinds import INT_MIN, Ints, Kind, store_floats
-from cepsim.events.table import Column, EventTable, Lists
+from cepsim.events.table import TICKS_SUFFIX, Column, EventTable, Lists
 from cepsim.events.timebase import TimeBase
 
 
@@ -81,7 +81,7 @@ def build_table(
 ) -> EventTable:
     order = _stream_order(ticks, typed["id"].values.to_numpy())
     encoder = _Encoder([column.values for column in typed.values()], time)
-    cells = np.empty((len(typed) + (time.scale != 1), len(ticks)), np.int64)
+    cells = np.empty((len(typed), len(ticks)), np.int64)
     columns, gaps = {}, {}
     for slot, (name, (values, remark, numeric_looking)) in enumerate(typed.items()):
         try:
@@ -99,13 +99,11 @@ def build_table(
     null = _unused_value(cells, columns.values())
     for slot, missing in gaps.items():
         cells[slot, missing] = null
-    ticks_slot = columns["ts"].slot
-    if time.scale != 1:
-        ticks_slot = len(typed)
-        cells[ticks_slot] = ticks if order is None else ticks[order]
     for alias, name in aliases.items():
         if name in columns:
             columns.setdefault(alias, columns[name])
+            if name + TICKS_SUFFIX in columns and columns[alias] is columns[name]:
+                columns[alias + TICKS_SUFFIX] = columns[name + TICKS_SUFFIX]
         elif name in unusable:
             unusable.setdefault(alias, unusable[name])
     arrival_order = _arrival_order(order, arrival_ticks)
@@ -120,7 +118,6 @@ def build_table(
         encoder.strings,
         encoder.lists(),
         time,
-        ticks_slot,
         arrival_order,
         arrival_ticks,
     )

@@ -9,11 +9,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cepsim.errors import CepsimError, did_you_mean
-from cepsim.events.cells import BadCell, Typed, all_fit, first_true, fits, looks_numeric, type_cells
+from cepsim.events.cells import (
+    BadCell,
+    Typed,
+    all_fit,
+    first_true,
+    fits,
+    looks_numeric,
+    type_cells,
+    without_placeholders,
+)
 from cepsim.events.encode import build_table, date_tick_ns, date_ticks, is_text, normalised
 from cepsim.events.kinds import Ints
 from cepsim.events.sources import Source, open_source
-from cepsim.events.table import EventTable
+from cepsim.events.table import SHADOWED_PREFIX, TICKS_SUFFIX, EventTable
 from cepsim.events.timebase import MAX_TICKS, TimeBase, unit_ns
 from cepsim.events.times import ISO, exact_ticks, iso_timestamps, read_time_text
 
@@ -58,15 +67,17 @@ class _Reader:
         aliases = self._aliases()
         wanted = None if attributes is None else {aliases.get(name, name) for name in attributes}
         columns, unusable = {}, {}
-        for name in dict.fromkeys(self.names):
-            if name and name not in self.roles.values() and name not in ("ts", "type", "id"):
-                if wanted is not None and name not in wanted:
-                    unusable[name] = "It was left out when the events were read."
-                    continue
-                try:
-                    columns[name] = self._attribute(name)
-                except CepsimError as error:
-                    unusable[name] = str(error)
+        for own in dict.fromkeys(self.names):
+            name = SHADOWED_PREFIX + own if own in ("ts", "type", "id") else own
+            if not own or own in self.roles.values():
+                continue
+            if wanted is not None and name not in wanted:
+                unusable[name] = "It was left out when the events were read."
+                continue
+            try:
+                columns[name] = self._attribute(own)
+            except CepsimError as error:
+                unusable[name] = str(error)
         times: dict[str, pa.Array] = {
             role: self._times(role) for role in ("ts", "arrival") if role in self.roles
         }
@@ -76,6 +87,8 @@ class _Reader:
         for role in times:
             numbers = ticks[role] if time.scale == 1 else ticks[role] / time.scale
             columns[role] = Typed(times[role] if time.dated else pa.array(numbers))
+            if time.scale != 1:
+                columns[role + TICKS_SUFFIX] = Typed(pa.array(ticks[role]))
         columns["type"] = Typed(self._types())
         columns["id"] = Typed(pa.array(self._ids()))
         return build_table(columns, aliases, unusable, time, ticks["ts"], ticks.get("arrival"))
@@ -131,9 +144,10 @@ class _Reader:
                 typed = type_cells(typed.values, self.source.separator)
             elif self.source.is_text_file and is_text(typed.values) and looks_numeric(typed.values):
                 typed = Typed(typed.values, "its numbers are in quotes", numeric_looking=True)
-        if is_text(typed.values) and all_fit(typed.values, ISO):
+        if is_text(typed.values) and pc.any(fits(typed.values.drop_null()[:64], ISO)).as_py():
+            dates = without_placeholders(typed.values) if self.source.separator else typed.values
             with suppress(BadCell):
-                return Typed(iso_timestamps(typed.values))
+                return Typed(iso_timestamps(dates)) if all_fit(dates, ISO) else typed
         return typed
 
     def _required(self, role: str) -> pa.Array:
@@ -145,13 +159,16 @@ class _Reader:
 
     def _times(self, role: str) -> pa.Array:
         cells = self._required(role)
+        original = self.source.table.column(self.names.index(self.roles[role]))
+        if pa.types.is_decimal(original.type):  # as a float it would lose digits
+            cells = original.cast(pa.string()).combine_chunks()
         with self._in_column(self.roles[role]):
             if len(cells) == 0:
                 return pa.array([], pa.int64())
             if is_text(cells):
                 with suppress(pa.ArrowInvalid):
                     return cells.cast(pa.int64())
-                return read_time_text(cells)
+                return read_time_text(cells, self.source.separator)
             if cells.type not in (pa.int64(), pa.float64()) and not pa.types.is_timestamp(
                 cells.type
             ):
@@ -193,7 +210,7 @@ class _Reader:
         if "id" not in self.roles:
             return np.arange(self.source.table.num_rows)
         cells = self._required("id")
-        way_out = "To number the events by row instead, use --id ''."
+        way_out = "If it is no event id, use --id '' and read it as a.source_id."
         with self._in_column(self.roles["id"]):
             if cells.type != pa.int64():
                 cells = pc.replace_substring_regex(cells.cast(pa.string()), r"^\+|\.0*$", "")

@@ -7,10 +7,15 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from datetime import datetime
+from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from cepsim.errors import CepsimError
 from cepsim.events.delimited import read_delimited
@@ -31,10 +36,12 @@ def open_source(source: Any, header_words: Sequence[str]) -> Source:
     if isinstance(source, list | tuple):
         return _from_dicts(source, "events")
     if type(source).__module__.partition(".")[0] == "pandas" and hasattr(source, "columns"):
-        frame = source.reset_index() if any(source.index.names) else source
+        levels = [level for level in source.index.names if level and level not in source.columns]
+        frame = source.reset_index(levels) if levels else source
         return _from_columns(((str(name), cells) for name, cells in frame.items()), "events")
     if hasattr(source, "__arrow_c_stream__"):
-        return Source(pa.table(source), "events")
+        with suppress(pa.ArrowException):  # a single column has this interface too
+            return Source(pa.table(source), "events")
     raise CepsimError(
         f"Cannot read events from a {type(source).__name__}. Give a path, a list of dicts, "
         "or an Arrow, pandas or Polars table."
@@ -84,7 +91,7 @@ def _read_file(path: Path, name: str, header_words: Sequence[str]) -> Source:
         raise CepsimError(f"{name} is not UTF-8 text. Save it as UTF-8.")
     if not text.strip():
         raise CepsimError(f"{name} is empty. Even a CSV file with no events has a header.")
-    if text.lstrip().startswith("[") or re.search(r'^\s*\{\s*"', text[:1000], re.MULTILINE):
+    if re.match(r"\s*((#|//|```).*\s*)*(\{|\[\s*[{\]])", text):
         return _read_json_lines(path, name)._replace(is_text_file=True)
     with open_bytes(path) as stream:
         table, separator = read_delimited(stream, name, text, header_words)
@@ -94,12 +101,21 @@ def _read_file(path: Path, name: str, header_words: Sequence[str]) -> Source:
 def _read_json_lines(path: Path, name: str) -> Source:
     import pyarrow.json
 
-    try:
+    def read(schema: pa.Schema | None) -> pa.Table:
         with open_bytes(path) as stream:
-            return Source(pyarrow.json.read_json(stream), name)
-    except pa.ArrowException:
-        # Arrow names no line, and rejects a file for one mixed column that no query may read.
-        return _from_dicts(read_json_objects(path, name), name)
+            options = pyarrow.json.ParseOptions(explicit_schema=schema)
+            return pyarrow.json.read_json(stream, parse_options=options)
+
+    # Python's reader is slower, but names the line, lets one bad column pass, and keeps integers.
+    with suppress(pa.ArrowException):
+        table = read(None)
+        # Date-times stay text, to be read just like those in CSV.
+        if dated := [field.name for field in table.schema if pa.types.is_timestamp(field.type)]:
+            table = read(pa.schema([(column, pa.string()) for column in dated]))
+        floats = (column for column in table.columns if pa.types.is_floating(column.type))
+        if not any((pc.max(pc.abs(column)).as_py() or 0) >= 2**63 for column in floats):
+            return Source(table, name)
+    return _from_dicts(read_json_objects(path, name), name)
 
 
 def read_json_objects(path: Path, name: str) -> list[dict[str, Any]]:
@@ -110,8 +126,8 @@ def read_json_objects(path: Path, name: str) -> list[dict[str, Any]]:
         if line.strip():
             try:
                 objects.append(json.loads(line))
-            except ValueError as error:
-                cause = getattr(error, "msg", "not UTF-8")
+            except (ValueError, RecursionError) as error:
+                cause = getattr(error, "msg", "not UTF-8, or nested too deep")
                 raise CepsimError(
                     f"{name}, line {number}: {cause}. "
                     "Each line must hold one JSON object, with no array around them."
@@ -133,21 +149,56 @@ def _from_columns(columns: Iterable[tuple[str, Any]], name: str) -> Source:
     arrays, names, unusable = [], [], {}
     for column, cells in columns:
         try:
-            arrays.append(pa.array(cells, from_pandas=not isinstance(cells, list)))
-        except (pa.ArrowException, OverflowError) as error:
+            arrays.append(_array(cells))
+        except (pa.ArrowException, OverflowError, ValueError, TypeError) as error:
             arrays.append(pa.nulls(len(cells)))
-            unusable[column] = _why_mixed(list(cells)) or str(error)
+            unusable[column] = str(error)
         names.append(column)
     return Source(pa.table(arrays, names=names), name, unusable=unusable)
 
 
-def _why_mixed(cells: list[Any]) -> str:
-    first: dict[type, str] = {}
+def _array(cells: Any) -> pa.Array:
+    """Arrow would quietly turn mixed Python objects into the first one's type."""
+    if isinstance(cells, list) or cells.dtype == object:
+        cells = list(cells)
+        if set(map(type, cells)) - {type(None)} not in ({str}, {float}, {bool}):
+            _check_alike(cells)
+        if any(getattr(cell, "nanosecond", 0) > 0 for cell in cells):
+            cells = [
+                cell.isoformat() if isinstance(cell, datetime) and cell == cell else None
+                for cell in cells
+            ]
+    return pa.array(cells, from_pandas=True)
+
+
+def _sort_of(cell: Any) -> Any:
+    if cell is None or type(cell).__name__ in ("NaTType", "NAType"):
+        return None
+    if isinstance(cell, bool | np.bool_):
+        return bool
+    if isinstance(cell, Real):
+        return Real if cell == cell else None
+    if isinstance(cell, datetime):
+        return datetime, cell.tzinfo is None
+    return (
+        list
+        if isinstance(cell, tuple | np.ndarray)
+        else str
+        if isinstance(cell, str)
+        else type(cell)
+    )
+
+
+def _check_alike(cells: list[Any]) -> None:
+    first: dict[Any, str] = {}
     for row, cell in enumerate(cells, 1):
-        if type(cell) is int and not -(2**63) <= cell < 2**63:
-            return f"data row {row} holds {cell}, which is too large for 64 bits."
-        if cell is not None:
-            first.setdefault(float if type(cell) is int else type(cell), f"{row} holds {cell!r}")
-        if len(first) == 2:
-            return "data row {}, but data row {}. A column has one type.".format(*first.values())
-    return ""
+        if type(cell) is int:
+            if not -(2**63) <= cell < 2**63:
+                raise ValueError(f"data row {row} holds {cell}, which is too large for 64 bits.")
+            sort = Real
+        elif (sort := _sort_of(cell)) is None:
+            continue
+        if sort not in first:
+            first[sort] = f"data row {row} holds {cell!r}"
+            if len(first) == 2:
+                raise ValueError(f"{', but '.join(first.values())}. A column has one type.")

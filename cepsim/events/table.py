@@ -11,6 +11,11 @@ import pyarrow as pa
 from cepsim.events.kinds import Floats, Ints, Kind, load_floats, store_floats
 from cepsim.events.timebase import TimeBase
 
+# A fractional time also has a column of its ticks, under a name that no query can spell.
+TICKS_SUFFIX = "\nticks"
+# A column called ts, type or id that does not play that role.
+SHADOWED_PREFIX = "source_"
+
 
 class Column(NamedTuple):
     slot: int  # its row in `EventTable.cells`
@@ -41,7 +46,6 @@ class EventTable:
     strings: pa.Array
     lists: Lists
     time: TimeBase
-    ticks_slot: int
     arrival_order: Ints | None  # positions as they arrived; None when that is stream order
     arrival_ticks: Ints | None  # by position
 
@@ -49,7 +53,15 @@ class EventTable:
         return self.cells.shape[1]
 
     def __repr__(self) -> str:
-        return f"<EventTable of {len(self):,} events: {', '.join(self.columns)}>"
+        return f"<EventTable of {len(self):,} events: {', '.join(self.names)}>"
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name in self.columns if not name.endswith(TICKS_SUFFIX)]
+
+    @property
+    def ticks_slot(self) -> int:
+        return self.columns.get("ts" + TICKS_SUFFIX, self.columns["ts"]).slot
 
     @property
     def ticks(self) -> Ints:

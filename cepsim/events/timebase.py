@@ -73,7 +73,13 @@ class TimeBase:
     def number(self, amount: Fraction, unit: str | None) -> int | float:
         """A duration as it stands in arithmetic with `ts`."""
         number = self.ticks(amount, unit) / self.scale
-        return round(number) if self.dated or number.denominator == 1 else float(number)
+        if self.dated and number.denominator != 1:
+            raise self._too_fine()
+        return int(number) if number.denominator == 1 else float(number)
+
+    def _too_fine(self) -> CepsimError:
+        unit = "nanoseconds" if self.date_tick_ns == 1 else "microseconds"
+        return CepsimError(f"This is finer than the events' date-times, which count {unit}.")
 
     @property
     def tick_ns(self) -> Fraction | None:
@@ -90,7 +96,13 @@ class TimeBase:
                 f"'{text}' is not a date-time. Write it like '2013-01-31 17:05:00'."
             ) from None
         since = moment.replace(tzinfo=moment.tzinfo or UTC) - datetime(1970, 1, 1, tzinfo=UTC)
-        ticks = since // timedelta(microseconds=1) * 1000 // self.date_tick_ns
+        finer = re.search(r"\.\d{6}(\d+)", text)  # digits that Python drops
+        nanoseconds = since // timedelta(microseconds=1) * 1000
+        ticks, rest = divmod(
+            nanoseconds + Fraction(f"0.{finer[1] if finer else 0}") * 1000, self.date_tick_ns
+        )
+        if rest:
+            raise self._too_fine()
         return max(-MAX_TICKS - 1, min(ticks, MAX_TICKS + 1))
 
     def show_instant(self, ticks: int) -> str:

@@ -17,16 +17,17 @@ ISO = rf"\d{{4}}-\d\d-\d\d({_CLOCK}{_ZONE}?)?"
 _DATES = [
     *(f"{a}{mark}{b}{mark}{year}" for year in ("%Y", "%y") for mark in "/.-"
       for a, b in (("%d", "%m"), ("%m", "%d"))),
-    "%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y",
+    "%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%y-%m-%d",
+    "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y",
     "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%a, %d %b %Y",
 ]  # fmt: skip
 _CLOCKS = ["%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M:%S %p", "%I:%M %p", "%H:%M:%S%z"]
 
 
-def read_time_text(cells: pa.Array) -> pa.Array:
+def read_time_text(cells: pa.Array, separator: str) -> pa.Array:
     """Text as timestamps, or as text that holds plain numbers."""
     unpadded = pc.replace_substring_regex(cells, r"^0+(\d+)$", r"\1")
-    if (numbers := plain_numbers(unpadded)) is not None:
+    if (numbers := plain_numbers(unpadded, separator)) is not None:
         return numbers
     if not all_fit(cells, ISO):
         cells = pc.replace_substring_regex(cells, r" ?(UTC|GMT)$", "")
@@ -37,13 +38,17 @@ def read_time_text(cells: pa.Array) -> pa.Array:
     return _spelt_timestamps(cells)
 
 
-def iso_timestamps(cells: pa.Array) -> pa.Array:
-    zoned = pc.match_substring_regex(cells, f"{_CLOCK}{_ZONE}$")
+def _has_zones(cells: pa.Array) -> bool:
+    zoned = pc.match_substring_regex(cells, rf":\d\d(\.\d+)?{_ZONE}$")
     has_zone = pc.any(zoned).as_py()
     if has_zone and (row := first_true(pc.invert(zoned))) >= 0:
         raise BadCell(row, f"'{cells[row]}' has no time zone, but other cells do. Add its zone.")
+    return has_zone
+
+
+def iso_timestamps(cells: pa.Array) -> pa.Array:
     unit = "ns" if pc.any(pc.match_substring_regex(cells, r"\.\d{7}")).as_py() else "us"
-    target = pa.timestamp(unit, "UTC" if has_zone else None)
+    target = pa.timestamp(unit, "UTC" if _has_zones(cells) else None)
     try:
         return cells.cast(target)
     except pa.ArrowInvalid:
@@ -73,6 +78,7 @@ def _spelt_timestamps(cells: pa.Array) -> pa.Array:
     """Try each spelling that fits the first cell. The whole column must settle on one."""
     import duckdb
 
+    _has_zones(cells)
     first = str(cells[0])
     spellings = [
         [date + gap + clock for clock in _CLOCKS for gap in " T"] + [date] for date in _DATES
@@ -100,8 +106,8 @@ def _spelt_timestamps(cells: pa.Array) -> pa.Array:
         if (row := first_true(pc.not_equal(whole[0], other))) >= 0:
             raise BadCell(
                 row,
-                f"'{cells[row]}' could be {whole[0][row]} or {other[row]}: day and month "
-                "are ambiguous. Save the dates as year-month-day.",
+                f"'{cells[row]}' could be {whole[0][row]} or {other[row]}: the order of day, "
+                "month and year is ambiguous. Save the dates like 2013-01-31.",
             )
     return whole[0]
 

@@ -1,6 +1,7 @@
 """Query text to syntax trees, with errors that say what was expected."""
 
 import difflib
+import re
 from dataclasses import replace
 from functools import cache
 from importlib.resources import files
@@ -21,6 +22,7 @@ _TERMINAL_WORDS = {
     "PARAMETER": "a $parameter",
     "$END": "the end of the query",
 }
+_CLAUSES = "PATTERN|QUERY|DEFINE|PARTITION|WHERE|WITHIN|SELECT|CONSUME|RETURN"
 _CHARACTER_HINTS = {
     "'": "This string has no closing quote on its line.",
     '"': "This name has no closing quote on its line.",
@@ -77,6 +79,10 @@ def _check_nesting(tree: Tree, text: Text) -> None:
 
 def _unexpected(error: UnexpectedToken, text: Text) -> CepsimError:
     token = error.token
+    # A keyword after a number reads as its unit, so the parser stumbles one word later.
+    before = text.content[: token.start_pos] if token.type != "$END" else ""
+    if misplaced := re.search(rf"(?i)\d\s+({_CLAUSES})\s*$", before):
+        return Span(text, *misplaced.span(1)).error(_misplaced(misplaced[1]))
     words = sorted({_describe(terminal) for terminal in error.accepts or error.expected})
     options = f"{', '.join(words[:-1])} or {words[-1]}" if len(words) > 1 else words[0]
     if token.type == "$END":
@@ -86,11 +92,18 @@ def _unexpected(error: UnexpectedToken, text: Text) -> CepsimError:
     keywords = [word for word in words if word.isupper()]
     if near := difflib.get_close_matches(token.upper(), keywords, n=1):
         hint = f"Did you mean {near[0]}?"
-    elif token.upper() in ("PATTERN", "QUERY", "DEFINE") and "';'" in words:
-        hint = "Put ';' between queries."
+    elif re.fullmatch(_CLAUSES, token.upper()) and "';'" in words:
+        return at.error(_misplaced(token))
     else:
         hint = f"Expected {options}."
     return at.error(f"Unexpected '{token}'. {hint}")
+
+
+def _misplaced(keyword: str) -> str:
+    if keyword.upper() in ("PATTERN", "QUERY", "DEFINE"):
+        return f"Unexpected '{keyword}'. Put ';' between queries."
+    order = "PATTERN, PARTITION BY, WHERE, WITHIN, SELECT, CONSUME, RETURN"
+    return f"Unexpected '{keyword}'. Each clause comes once, in this order: {order}."
 
 
 def _describe(terminal: str) -> str:

@@ -48,7 +48,7 @@ class Types:
             raise name.at.error(f"Cannot use '{name.text}'. {events.unusable[name.text]}")
         if len(events) == 0:  # nothing shows what the attributes would have been
             return events.columns["id"]._replace(kind=Kind.EMPTY)
-        hint = did_you_mean(name.text, [*events.columns, *events.unusable], "attributes")
+        hint = did_you_mean(name.text, [*events.names, *events.unusable], "attributes")
         raise name.at.error(f"No event has an attribute '{name.text}'. {hint}")
 
     def ticks(self, duration: s.Duration) -> Fraction:
@@ -64,7 +64,10 @@ class Types:
         if isinstance(node, s.Literal):
             return node.value
         self.ticks(node)
-        return self.events.time.number(node.amount, node.unit)
+        try:
+            return self.events.time.number(node.amount, node.unit)
+        except CepsimError as error:
+            raise node.at.error(str(error)) from None
 
     def kind(self, node: s.Expression) -> Kind:
         if id(node) not in self._known:

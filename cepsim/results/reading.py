@@ -28,7 +28,7 @@ def read_file(name: str) -> list[Record]:
     """The matches in a result file, as records."""
     path = Path(name).expanduser()
     try:
-        if path.suffix.lower() == ".csv":
+        if path.name.lower().endswith((".csv", ".csv.gz")):
             import pyarrow.csv
 
             parse = pyarrow.csv.ParseOptions(newlines_in_values=True)
@@ -38,11 +38,11 @@ def read_file(name: str) -> list[Record]:
                 strings_can_be_null=True, quoted_strings_can_be_null=False,
             )  # fmt: skip
             table = pyarrow.csv.read_csv(path, parse_options=parse, convert_options=as_text)
-            records = [_from_flat(_unescaped(row)) for row in table.to_pylist()]
+            records = [_from_flat(_unescaped(row)) for row in _rows(table, name)]
         elif path.suffix.lower() == ".parquet":
             table = open_source(name, ()).table
             table = pa.table(list(map(iso_text, table.columns)), names=table.column_names)
-            records = list(map(_from_flat, table.to_pylist()))
+            records = list(map(_from_flat, _rows(table, name)))
         else:
             records = read_json_objects(path, name)
     except (OSError, pa.ArrowException) as error:
@@ -50,6 +50,12 @@ def read_file(name: str) -> list[Record]:
             f"Cannot read {name}: {getattr(error, 'strerror', '') or error}."
         ) from None
     return checked_records(records, name)
+
+
+def _rows(table: pa.Table, name: str) -> list[Record]:
+    if not {"query", "window"} <= set(table.column_names):
+        raise CepsimError(f"{name} is not a result: it has no columns 'query' and 'window'.")
+    return table.to_pylist()
 
 
 def _unescaped(row: Record) -> Record:
@@ -76,13 +82,20 @@ def _from_flat(row: Record) -> Record:
     return record | ({"values": values} if (values := members(VALUES_PREFIX)) else {})
 
 
+def _is_match(record: Record) -> bool:
+    events = record.get("events")
+    if not (isinstance(events, dict) and isinstance(record.get("values", {}), dict)):
+        return False
+    ids = [id for held in events.values() for id in (held if isinstance(held, list) else [held])]
+    are_whole = all(type(number) is int for number in (record.get("window"), *ids))
+    return are_whole and isinstance(record.get("query"), str)
+
+
 def checked_records(records: list[Record], name: str) -> list[Record]:
     for number, record in enumerate(records, 1):
-        shapes = {"query": str, "window": int, "events": dict}
-        for key, shape in (shapes | ({"values": dict} if "values" in record else {})).items():
-            if not isinstance(record.get(key), shape):
-                raise CepsimError(
-                    f"{name}, match {number}: '{key}' is missing or malformed. A match looks like "
-                    '{"query": "q1", "window": 3, "events": {"a": 3, "b": [6, 8]}}.'
-                )
+        if not _is_match(record):
+            raise CepsimError(
+                f"{name}, match {number} is malformed. A match looks like "
+                '{"query": "q1", "window": 3, "events": {"a": 3, "b": [6, 8]}}.'
+            )
     return records

@@ -17,6 +17,7 @@ from cepsim.query.plan import HOPPING, Plan
 
 EVENTS_PREFIX, VALUES_PREFIX = "events.", "values."
 
+_YEAR_1, _YEAR_10000 = -62_135_596_800 * 10**6, 253_402_300_800 * 10**6  # in microseconds
 _ID_LISTS = pa.large_list(pa.int64())
 _TYPES = {
     Kind.FLOAT: pa.float64(), Kind.BOOL: pa.bool_(), Kind.STRING: pa.large_string(),
@@ -94,6 +95,10 @@ def _in_users_terms(column: pa.Array, kind: Kind, events: EventTable) -> pa.Arra
     """Ticks become date-times in UTC, and durations seconds."""
     tick_ns = events.time.date_tick_ns
     if kind is Kind.INSTANT:
+        if tick_ns > 1 and any(
+            not _YEAR_1 <= (x or 0) < _YEAR_10000 for x in pc.min_max(column).as_py().values()
+        ):
+            raise CepsimError("A date-time in a match's values is outside the years 1 to 9999.")
         return column.cast(pa.timestamp("ns" if tick_ns == 1 else "us", "UTC"))
     if kind is Kind.SPAN:
         return pc.divide(column.cast(pa.float64(), safe=False), 1e9 / tick_ns)

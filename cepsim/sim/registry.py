@@ -50,7 +50,7 @@ def _from_file(file: str, attribute: str) -> object:
         sys.path.append(str(path.parent))  # for the files beside it
     try:
         spec.loader.exec_module(module)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise CepsimError(f"Cannot load {file}: {describe_crash(error)}") from error
     if not hasattr(module, attribute):
         classes = (name for name, value in vars(module).items() if isinstance(value, type))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cepsim.errors import CepsimError, EngineFailure, describe_crash, did_you_mean
+from cepsim.errors import CepsimError, did_you_mean, engine_code
 from cepsim.events.table import EventTable
 from cepsim.kernels.state import Allowance
 from cepsim.query.compile import compile_plan
@@ -47,9 +47,9 @@ class Setup:
         settings = Settings.picked_from(options)
         if "speedup" in options and settings.pace != "trace":
             raise CepsimError("A speed-up applies only at the trace's pace. Add --pace trace.")
-        return cls(
-            engine(engine.Options.picked_from(options)), cores, settings, Costs.picked_from(options)
-        )
+        with engine_code():
+            made = engine(engine.Options.picked_from(options))
+        return cls(made, cores, settings, Costs.picked_from(options))
 
 
 class Simulation:
@@ -66,20 +66,18 @@ class Simulation:
         self.engine = setup.engine
         quantum = setup.settings.quantum_for(len(events))
         self.machine = SimulatedMachine(setup.cores, setup.settings, setup.costs, schedule, quantum)
-        plans = [compile_plan(query, events, setup.engine.shortcuts()) for query in queries]
+        with engine_code():
+            shortcuts = setup.engine.shortcuts()
+        plans = [compile_plan(query, events, shortcuts) for query in queries]
         source = Source(events, self.machine, setup.settings, progress)
         sinks = [Sink(plan, events, source, self.machine) for plan in plans]
         self.job = Job(plans, sinks, events, source, slack, allowance)
 
     def run(self, on_turn: Callable[[], None] | None = None) -> list[Delivered]:
-        try:
+        with engine_code():
             self.engine.build(self.job, self.machine)
             self.machine.run(on_turn or self.job.allowance.check)
             return [sink.delivered() for sink in self.job.sinks]
-        except (CepsimError, MemoryError):
-            raise
-        except Exception as error:
-            raise EngineFailure(f"The engine crashed: {describe_crash(error)}") from error
 
     def metrics(self, delivered: list[Delivered]) -> dict[str, Any]:
         machine, arrived_ns = self.machine, self.job.source.arrived_ns

@@ -41,7 +41,7 @@ def instance(job: Job, machine: Machine, shared: list[Shared], inbox: Queue, out
             operators[query] = _Operator(job.plans[query], shared[query], prices_ns, job.allowance)
         operator = operators[query]
         matches, spent_ns, work = operator.process(items, machine)
-        machine.hold(f"{inbox.name} {query}", operator.state_bytes())
+        machine.hold(f"query {query} at {inbox.name}", operator.state_bytes())
         start, end = yield Work(**dict(zip(_WORK_NAMES, work.tolist(), strict=True)))
         closed = (items[items & (1 << KIND_BITS) - 1 == CLOSE] >> KIND_BITS).tolist()
         windows, tickets = matches.heads[:, WINDOW].tolist(), range(0)
@@ -57,7 +57,7 @@ def instance(job: Job, machine: Machine, shared: list[Shared], inbox: Queue, out
             yield Send(out, report, len(windows) + len(closed), size_bytes=size_bytes)
     for query in operators:
         if job.plans[query].windowing.kind == LOOKING_BACK:  # only the stream's end frees a history
-            machine.hold(f"{inbox.name} {query}", 0)
+            machine.hold(f"query {query} at {inbox.name}", 0)
     yield Send(out, None)
 
 

@@ -48,12 +48,12 @@ class RoundRobin(Engine):
     def build(self, job: Job, machine: Machine) -> None:
         streams = [stream_for(plan, job.events, job.allowance) for plan in job.plans]
         shared = [Shared(stream, np.zeros(len(stream.windows), HELD)) for stream in streams]
-        count, reports = len(machine.workers), machine.queue("merger")
-        inboxes = [machine.queue(f"instance {index}") for index in range(count)]
+        count, reports = len(machine.workers), machine.queue("reports")
+        inboxes = [machine.queue(f"inbox {index}") for index in range(count)]
         links = [Link(f"splitter to {inbox.name}", inbox) for inbox in inboxes]
         splitting = splitter(job, machine, streams, links, lambda windows: windows % count)
         machine.start("splitter", machine.helper("splitter"), splitting)
-        for core, inbox in zip(machine.workers, inboxes, strict=True):
-            out = Link(f"{inbox.name} to merger", reports)
-            machine.start(inbox.name, core, instance(job, machine, shared, inbox, out))
+        for index, (core, inbox) in enumerate(zip(machine.workers, inboxes, strict=True)):
+            out = Link(f"instance {index} to merger", reports)
+            machine.start(f"instance {index}", core, instance(job, machine, shared, inbox, out))
         machine.start("merger", machine.helper("merger"), merger(job, machine, reports, count))

@@ -1,5 +1,6 @@
 """PATTERN queries: windows, order and consumption."""
 
+import math
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
@@ -24,7 +25,7 @@ def pattern_matches(
     windows = [
         window
         for partition in _partitions(query, stream)
-        for window in _windows(query, partition, parts, sequences, time)
+        for window in _windows(query, partition, parts, sequences, time, most)
     ]
     windows.sort(key=lambda window: (window.events[0].position, window.name))
 
@@ -74,6 +75,7 @@ def _windows(
     parts: list[s.Expression],
     sequences: list[Sequence],
     time: Time,
+    most: int,
 ) -> Iterator[Window]:
     size, every, opener, until = (
         getattr(query.window, f) for f in ("size", "every", "opener", "until")
@@ -96,8 +98,11 @@ def _windows(
 
     if every:
         d, hop = length(size), length(every)
-        ks = {k for c in clocks for k in range((c - d) // hop + 1, c // hop + 1)}
-        for k in sorted(k for k in ks if k >= 0 or not counted):
+        lowest: Any = 0 if counted else -math.inf
+        ranges = [range(max((c - d) // hop + 1, lowest), c // hop + 1) for c in clocks]
+        if max(map(len, ranges)) > most:
+            raise TooMany
+        for k in sorted({k for ks in ranges for k in ks}):
             yield Window(
                 k, [e for e, c in zip(events, clocks, strict=True) if 0 <= c - k * hop < d]
             )

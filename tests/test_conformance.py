@@ -1,0 +1,77 @@
+import json
+
+import pytest
+
+import cepsim
+from experiments.workloads import REWORDINGS, WORKLOADS
+from tests.support import EXAMPLES, FLIGHTS, ROOT, SHARED
+
+pytestmark = pytest.mark.filterwarnings("ignore::cepsim.CepsimWarning")
+
+FILES = [
+    *sorted((ROOT / "tests/conformance").glob("*.jsonl")),
+    SHARED / "conformance/opencep.jsonl",
+]
+RUNS = {
+    "spec": ("spec", {}),
+    "reference": ("reference", {}),
+    "reference in slices": ("reference", {"slice_events": 3, "threads": 3}),
+    "round-robin": ("round-robin", {"cores": 3}),
+    "round-robin, plain scan": (
+        "round-robin",
+        {"cores": 2, "quantum": 5, "column_filters": False, "key_groups": False},
+    ),
+}
+
+
+@pytest.mark.parametrize("run", RUNS)
+@pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
+def test_cases(file, run):
+    if not file.exists():
+        pytest.skip("not part of the repository")
+    engine, options = RUNS[run]
+    for case in map(json.loads, file.read_text().splitlines()):
+        events = case.get("events") or file.with_name(case["events_file"])
+        arguments = {"slack": case.get("slack"), "late": "drop"} | options
+        if engine == "round-robin" and "consum" in case["query"].lower():
+            with pytest.raises(cepsim.Unsupported, match=r"consumes.*spec, reference"):
+                cepsim.run(case["query"], events, engine, **arguments)
+        else:
+            result = cepsim.run(case["query"], events, engine, **arguments)
+            assert result.to_records() == case["matches"], case["name"]
+
+
+@pytest.mark.parametrize(
+    ("name", "lossless", "with_slack"),
+    [("growing-delay", 2772, 1924), ("delay-storm", 746, 24), ("cancellations", 2174, 2174)],
+)
+def test_a_year_of_flights(name, lossless, with_slack):
+    flights, query = SHARED / "data/flights.parquet", (EXAMPLES / f"{name}.cep").read_text()
+    if not flights.exists():
+        pytest.skip("not part of the repository")
+    assert len(cepsim.run(query, flights)) == lossless
+    dropped = cepsim.run(query, flights, slack="120min", late="drop")
+    assert (len(dropped), len(dropped.late_ids)) == (with_slack, 8201)
+
+
+@pytest.mark.parametrize("name", ["growing-delay", "delay-storm", "cancellations"])
+def test_a_month_of_flights(name):
+    query = (EXAMPLES / f"{name}.cep").read_text()
+    rows = cepsim.compare(
+        query, FLIGHTS, ["spec", "round-robin"], [3], slack="3 hours", late="drop"
+    )
+    verdict = "unsupported" if name == "delay-storm" else "equal"
+    assert [row.verdict for row in rows] == ["reference", "equal", verdict]
+    assert len(rows[0].result) > 0
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_workloads(name):
+    workload = WORKLOADS[name]
+    events = cepsim.read_events(workload.stream())
+    result = cepsim.run(workload.query, events, threads=2)
+    assert len(result) == workload.matches
+    whole = cepsim.run(workload.query, events, threads=1, slice_events=len(events))
+    assert cepsim.first_difference(whole, result) is None
+    if name in REWORDINGS:
+        assert cepsim.first_difference(whole, cepsim.run(REWORDINGS[name], events)) is None
