@@ -73,14 +73,12 @@ class Campaign:
         self._started = self._failed_at = time.monotonic()
         self._shrink_calls = 0
 
-    def run(
-        self, cases: SearchStrategy[Case], first_seed: int, is_simulated: bool, keeps_query: bool
-    ) -> Report:
+    def run(self, cases: SearchStrategy[Case], first_seed: int, keeps_query: bool) -> Report:
         with suppress(_Stop, _Failed, Flaky):
             for round in range(2**31):
                 self._round(cases, first_seed << 32 | round)
         if self._failure:
-            self.report.counterexample = self._explain(*self._failure, is_simulated, keeps_query)
+            self.report.counterexample = self._explain(*self._failure, keeps_query)
         return self.report
 
     def _round(self, cases: SearchStrategy[Case], round_seed: int) -> None:
@@ -158,11 +156,10 @@ class Campaign:
         self._failure = min(self._failure, (case, finding), key=lambda failure: _size(failure[0]))
         return True
 
-    def _explain(
-        self, case: Case, finding: Finding, is_simulated: bool, keeps_query: bool
-    ) -> Counterexample:
+    def _explain(self, case: Case, finding: Finding, keeps_query: bool) -> Counterexample:
         check = self.checker.check
-        may_race = is_simulated and finding.broke not in _SCHEDULE_BLIND
+        # A run has no turns to compare if it is not simulated, or takes its process down with it.
+        may_race = finding.broke not in _SCHEDULE_BLIND and check(case).turns > 0
         racy = may_race and passing_fork(check, case, 0, 12 * len(case.events)) is not None
         shrinker = Shrinker(check, case, finding, racy, keeps_query, time.monotonic() + _SHRINK_S)
         shrinker.shrink()

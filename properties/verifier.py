@@ -104,7 +104,7 @@ def verify(
         generated = cases(simulated, allowed, query, tiny=exhaustive is not None)
         if command:
             generated = generated.map(lambda case: case.changed(options={}, also=""))
-        campaign.run(generated, seed, simulated is not None, query is not None)
+        campaign.run(generated, seed, query is not None)
     if report.cases == 0:
         raise CepsimError(
             "Nothing was verified: every case was too large for the spec. "

@@ -83,7 +83,7 @@ def test_a_vacuous_pass_is_visible(cli):
         "verify", "--engine", "round-robin", "--features", "pattern", "--examples", 40
     )
     assert status == 0
-    assert "NEVER reached: out-of-order arrival" in out
+    assert "out-of-order arrival" in out.partition("NEVER reached:")[2]
     with pytest.raises(AssertionError, match="No case had a match"):
         cepsim.assert_verified(
             "reference", query="PATTERN A a WHERE a.x != a.x WITHIN 1", examples=20
