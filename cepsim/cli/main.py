@@ -1,5 +1,7 @@
 """The entry point: commands, exit statuses, and errors without tracebacks."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -50,6 +52,9 @@ def cepsim(
 
 
 def main() -> None:
+    # Collecting among Numba's many long-lived objects would be a third of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
     status = 0
     try:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 
+import platformdirs
 from lark import Lark, Tree, UnexpectedCharacters, UnexpectedToken
 
 from cepsim.errors import CepsimError
@@ -35,7 +36,9 @@ _CHARACTER_HINTS = {
 @cache
 def _parser() -> Lark:
     grammar = files(__package__).joinpath("grammar.lark").read_text(encoding="utf-8")
-    return Lark(grammar, parser="lalr", propagate_positions=True)
+    # The folder appears with the first compiled kernel. Until then Lark just builds its tables.
+    tables = platformdirs.user_cache_path("cepsim") / "grammar"
+    return Lark(grammar, parser="lalr", propagate_positions=True, cache=str(tables))
 
 
 def parse(content: str, name: str = "query") -> list[Query]:
