@@ -3,7 +3,6 @@
 import threading
 import time
 import warnings
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from functools import partial
@@ -15,20 +14,20 @@ from cepsim.errors import (
     CepsimWarning,
     LimitExceeded,
     Unsupported,
-    did_you_mean,
     engine_code,
 )
 from cepsim.events.read import read_events
 from cepsim.events.slack import Slack, drop_late, slack_ticks
-from cepsim.events.table import SHADOWED_PREFIX, EventTable
+from cepsim.events.table import EventTable
 from cepsim.kernels.matches import Matches
 from cepsim.kernels.state import Allowance
 from cepsim.query.compile import compile_plan
+from cepsim.query.doubts import doubts
 from cepsim.query.exact_time import in_ticks
-from cepsim.query.outline import Outline, attributes, roles
+from cepsim.query.outline import Outline, attributes
 from cepsim.query.plan import Plan
 from cepsim.reference import spec
-from cepsim.reference.engine import SHORTCUTS, SLICE_EVENTS, Reference, available_threads
+from cepsim.reference.engine import SHORTCUTS, Reference, available_threads
 from cepsim.reference.spec.values import Overflow, TooMany
 from cepsim.results.result import Answer, Result
 from cepsim.results.tables import check_values, overflow_error, table_of_arrays, table_of_objects
@@ -40,7 +39,7 @@ SEQUENTIAL = {
     "spec": "The semantics in plain Python: slow, and plainly right.",
     "reference": "The compiled sequential engine.",
 }
-REFERENCE_OPTIONS = {"threads": 0, "slice_events": SLICE_EVENTS}  # 0 threads is all
+REFERENCE_OPTIONS = {"threads": 0, "slice_events": 0}  # 0 leaves the choice to the engine
 MAX_CORES = 1024
 MAX_MATCH_MB = 1024
 _SPEC_MATCH_BYTES = 1000  # about what a match takes as Python objects
@@ -105,27 +104,8 @@ class Task:
         self.plans = [compile_plan(query, self.events, SHORTCUTS) for query in queries]
 
     def warn_of_doubts(self) -> None:
-        events = self.arrived
-        for name in {name.text for query in self.queries for name in attributes(query)}:
-            hidden = SHADOWED_PREFIX + name
-            if name in ("ts", "type", "id") and (
-                hidden in events.columns or hidden in events.unusable
-            ):
-                message = f"'{name}' is not your column of that name. That one is '{hidden}'."
-                warnings.warn(message, CepsimWarning, stacklevel=4)
-        named = [
-            name for query in self.queries for role in roles(query) for name in role.types or ()
-        ]
-        spellings = defaultdict(list)
-        for name in events.types:
-            spellings[name.strip().casefold()].append(name)
-        for name in dict.fromkeys(named if len(events) else ()):
-            if name not in events.types:
-                hint = did_you_mean(name, events.types, "types")
-                warnings.warn(f"No event has type '{name}'. {hint}", CepsimWarning, stacklevel=4)
-            elif alike := [x for x in spellings[name.strip().casefold()] if x not in named]:
-                message = f"Some events have type '{alike[0]}', which is not the query's '{name}'."
-                warnings.warn(message, CepsimWarning, stacklevel=4)
+        for message in doubts(self.queries, self.arrived):
+            warnings.warn(message, CepsimWarning, stacklevel=4)
 
     def run(
         self,

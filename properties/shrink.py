@@ -75,8 +75,9 @@ class Shrinker:
         yield from (case.changed(cores=cores) for cores in range(1, min(case.cores, 4)))
         for name in sorted(case.options.keys() - {"quantum"}):
             yield case.changed(options={k: v for k, v in case.options.items() if k != name})
-        if case.options.get("quantum", 1) != 1:
-            yield case.changed(options=case.options | {"quantum": 1})
+        for name, value in case.options.items():
+            if type(value) is int and value > 1:
+                yield case.changed(options=case.options | {name: 1})
         defaults: dict[str, Any] = {"also": "", "slack": None, "time_unit": None}
         yield from (case.changed(**{k: v}) for k, v in defaults.items() if getattr(case, k) != v)
         if case.events != (

@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,7 +37,7 @@ from cepsim.reference.loop import hide, match_patterns, match_rules
 from cepsim.reference.slices import bands, reach, slices
 
 SHORTCUTS = Shortcuts(look_ahead=True)
-SLICE_EVENTS = 3 << 16
+_LEAST_SLICE = 3 << 16
 _MOST_BANDS = 16  # each band filters the whole table
 _NOTHING = np.empty(0, np.int64)
 
@@ -59,8 +60,9 @@ class Reference:
         events: EventTable,
         allowance: Allowance,
         progress: Callable[[float], None] = lambda events: None,
-        slice_events: int = SLICE_EVENTS,
+        slice_events: int = 0,
     ) -> None:
+        """`slice_events` fixes the slices' length, to test their borders. With 0 it is chosen."""
         self.plan, self.events, self.allowance = plan, events, allowance
         self.progress, self.slice_events = progress, slice_events
         self._local = threading.local()
@@ -68,25 +70,18 @@ class Reference:
 
     def run(self, threads: int) -> Matches:
         plan, total = self.plan, len(self.events)
-        cut = list(slices(plan, self.events, self.slice_events, total))
+        least, cut = self.slice_events or _LEAST_SLICE, self._slices(total)
         unsliceable = len(cut) < 2 * threads or plan.consumes
         with _threads(threads) as spread:
-            if (
-                len(plan.layout.keys)
-                and unsliceable
-                and threads > 1
-                and total > 2 * self.slice_events
-            ):
+            if len(plan.layout.keys) and unsliceable and threads > 1 and total > 2 * least:
                 plans = bands(plan, self.events, min(threads, _MOST_BANDS))
                 by_band = spread(lambda band: self._pieces(band, cut, map, 1 / len(plans)), plans)
                 pieces: list[tuple[Piece, ...]] = list(zip(*by_band, strict=True))
             else:
                 if len(cut) < threads:
-                    cut = list(slices(plan, self.events, self.slice_events, total // (2 * threads)))
+                    cut = self._slices(total // (2 * threads))
                 pieces = [(piece,) for piece in self._pieces(plan, cut, spread, 1)]
-            is_large = (
-                sum(len(x.matches.heads) for each in pieces for x in each) > self.slice_events
-            )
+            is_large = sum(len(x.matches.heads) for each in pieces for x in each) > least
             return assemble(plan, pieces, spread if is_large else map)
 
     def own(self, owned: Owned, consumed: Ints = _NOTHING) -> tuple[Matches, Ints]:
@@ -96,6 +91,12 @@ class Reference:
         """
         piece, consumed = self._match(self._prepare(self.plan, owned), consumed)
         return assemble(self.plan, [[piece]]), consumed
+
+    def _slices(self, most: int) -> list[Owned]:
+        if size := self.slice_events:
+            total = len(self.events)
+            return [(start, min(start + size, total)) for start in range(0, total, size)]
+        return list(slices(self.plan, self.events, _LEAST_SLICE, most))
 
     def _pieces(self, plan: Plan, cut: list[Owned], spread: Map, share: float) -> list[Piece]:
         def match(prepared: _Prepared, consumed: Ints = _NOTHING) -> tuple[Piece, Ints]:
@@ -134,10 +135,12 @@ class Reference:
             self._local.workspace = Workspace(self.plan, self.allowance)
         workspace, program, done = self._local.workspace, self.plan.program, 0
         workspace.renew_output(*(int(each * len(windows)) for each in self._expected))
-        loop = match_rules if program.window_kind == LOOKING_BACK else match_patterns
+        loop = partial(match_patterns, program, rows)
+        if program.window_kind == LOOKING_BACK:
+            loop = partial(match_rules, program, rows, all_rows(len(rows.cells)))
         while True:
             scratch, found = workspace.scratch, workspace.found
-            status, done = loop(program, rows, unconsumed, windows, done, scratch, found)
+            status, done = loop(unconsumed, windows, done, scratch, found)
             if status == DONE:
                 break
             workspace.recover(status, growth=min(max(2, 1.2 * len(windows) / (done + 1)), 16))

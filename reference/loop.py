@@ -4,7 +4,7 @@ import numpy as np
 
 from cepsim.events.kinds import Ints
 from cepsim.kernels.bits import Bits, add, has, remove
-from cepsim.kernels.jit import int64, kernel, part
+from cepsim.kernels.jit import hot_kernel, int64, kernel
 from cepsim.kernels.rule import History, detect
 from cepsim.kernels.settle import settle
 from cepsim.kernels.state import CANDIDATES, DONE, HALTED, Found, Rows, Scratch
@@ -12,8 +12,8 @@ from cepsim.kernels.window import Stretch, advance
 from cepsim.query.plan import POSITION, Program
 
 
-@part
-def _patterns(
+@hot_kernel
+def match_patterns(
     program: Program,
     rows: Rows,
     visible: Bits,
@@ -22,6 +22,7 @@ def _patterns(
     scratch: Scratch,
     found: Found,
 ) -> tuple[int, int]:
+    """Returns a status, and how many windows are finished."""
     for index in range(done, len(windows)):
         first, stop = int64(windows[index].first), int64(windows[index].stop)
         whole = Stretch(first, first, stop, True)
@@ -33,11 +34,12 @@ def _patterns(
     return DONE, len(windows)
 
 
-@part
-def _rules(
+@hot_kernel
+def match_rules(
     program: Program,
     rows: Rows,
-    masks: tuple[Bits, Bits],
+    everything: Bits,
+    unconsumed: Bits,
     windows: np.ndarray,
     done: int,
     scratch: Scratch,
@@ -45,40 +47,11 @@ def _rules(
 ) -> tuple[int, int]:
     for index in range(done, len(windows)):
         window = windows[index]
-        history = History(int64(window.first), int64(window.stop) - 1, masks[0], masks[1])
+        history = History(int64(window.first), int64(window.stop) - 1, everything, unconsumed)
         status = detect(program, rows, history, index, scratch, found)
         if status != DONE or scratch.halt[0]:
             return status or HALTED, index
     return DONE, len(windows)
-
-
-@kernel
-def match_patterns(
-    program: Program,
-    rows: Rows,
-    visible: Bits,
-    windows: np.ndarray,
-    done: int,
-    scratch: Scratch,
-    found: Found,
-) -> tuple[int, int]:
-    """Returns a status, and how many windows are finished."""
-    return _patterns(program, rows, visible, windows, done, scratch, found)
-
-
-@kernel
-def match_rules(
-    program: Program,
-    rows: Rows,
-    unconsumed: Bits,
-    windows: np.ndarray,
-    done: int,
-    scratch: Scratch,
-    found: Found,
-) -> tuple[int, int]:
-    present = np.empty_like(unconsumed)
-    present[:] = ~np.uint64(0)
-    return _rules(program, rows, (present, unconsumed), windows, done, scratch, found)
 
 
 @kernel

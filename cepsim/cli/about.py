@@ -42,7 +42,6 @@ def explain(
 
 def engines() -> None:
     """List the engines, their options, and the modelled machine's settings."""
-    from cepsim.reference.engine import SLICE_EVENTS
     from cepsim.sim.registry import engine_names, load_engine
     from cepsim.sim.settings import Costs, Settings
     from cepsim.task import SEQUENTIAL
@@ -50,7 +49,7 @@ def engines() -> None:
     for name, summary in SEQUENTIAL.items():
         print(f"{name}: {summary}")
     print(f"    {'threads=all':<26}real threads to use")
-    print(f"    {f'slice_events={SLICE_EVENTS}':<26}least events in a slice")
+    print(f"    {'slice_events=auto':<26}events in each slice")
     for name in engine_names():
         engine = load_engine(name)
         print(f"{name} (simulated): {(inspect.getdoc(engine) or '').partition(chr(10))[0]}")

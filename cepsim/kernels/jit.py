@@ -84,12 +84,21 @@ def _prefetch(array, index):  # type: ignore[no-untyped-def]
 
 def kernel(function: F) -> F:
     """An entry point: it may allocate, releases the GIL, and is cached on disk."""
+    return _cached(function, _COMMON)
+
+
+def hot_kernel(function: F) -> F:
+    """An entry point that cannot allocate, for a loop that hands many arrays to its parts."""
+    return _cached(function, _COMMON | {"_nrt": False})
+
+
+def _cached(function: F, options: dict[str, Any]) -> F:
     # Numba notices edits only in the function's own file, so the folder is named after the rest.
     configured = numba.config.CACHE_DIR
     root = Path(configured or platformdirs.user_cache_dir("cepsim"))
     numba.config.CACHE_DIR = str(root / _fingerprint(Path(function.__code__.co_filename).parent))
     try:
-        return numba.njit(cache=True, nogil=True, **_COMMON)(function)
+        return numba.njit(cache=True, nogil=True, **options)(function)
     finally:
         numba.config.CACHE_DIR = configured
 

@@ -7,7 +7,7 @@ import numpy as np
 from cepsim.engines.batch_scheduling.stream import CLOSE, EVENT, KIND_BITS, OPEN, Stream
 from cepsim.events.kinds import INT_MAX, Floats, Ints
 from cepsim.kernels.bits import Bits, add, remove
-from cepsim.kernels.jit import inlined, int64, kernel, part
+from cepsim.kernels.jit import hot_kernel, inlined, int64, kernel
 from cepsim.kernels.rule import History, detect
 from cepsim.kernels.settle import settle
 from cepsim.kernels.state import (
@@ -167,8 +167,8 @@ def _next_open(holdings: Holdings, window: int) -> int:
     return window
 
 
-@part
-def _forward(
+@hot_kernel
+def process_forward(
     program: Program,
     stream: Stream,
     holdings: Holdings,
@@ -177,6 +177,7 @@ def _forward(
     scratch: Scratch,
     found: Found,
 ) -> tuple[int, int]:
+    """Returns a status and how many items are finished. Matches name a window by its index."""
     for index in range(len(items)):
         kind, value = items[index] & (1 << KIND_BITS) - 1, items[index] >> KIND_BITS
         window = value
@@ -209,8 +210,8 @@ def _forward(
     return DONE, len(items)
 
 
-@part
-def _back(
+@hot_kernel
+def process_back(
     program: Program,
     stream: Stream,
     holdings: Holdings,
@@ -242,34 +243,6 @@ def _back(
             return status, index
         _charge(meter, scratch, found, matches_before)
     return DONE, len(items)
-
-
-@kernel
-def process_forward(
-    program: Program,
-    stream: Stream,
-    holdings: Holdings,
-    items: Ints,
-    meter: Meter,
-    scratch: Scratch,
-    found: Found,
-) -> tuple[int, int]:
-    """Returns a status and how many items are finished. Matches name their window by its index."""
-    return _forward(program, stream, holdings, items, meter, scratch, found)
-
-
-@kernel
-def process_back(
-    program: Program,
-    stream: Stream,
-    holdings: Holdings,
-    items: Ints,
-    span: int,
-    meter: Meter,
-    scratch: Scratch,
-    found: Found,
-) -> tuple[int, int]:
-    return _back(program, stream, holdings, items, span, meter, scratch, found)
 
 
 @kernel

@@ -7,7 +7,7 @@ tie or on a window's edge. Last, arrival may be disordered.
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from hypothesis import strategies as st
 
@@ -15,18 +15,13 @@ from cepsim.events.timebase import TimeBase, unit_ns
 from cepsim.properties.features import STREAM_FEATURES
 from cepsim.properties.strategies.choices import Choices
 from cepsim.properties.strategies.domains import (
-    EXTREMES,
     Domains,
     durations,
     time_unit_for,
 )
-from cepsim.query import syntax as s
-from cepsim.query.outline import Outline, PatternOutline, Role, RuleOutline, mentions, roles
+from cepsim.properties.strategies.fitting import Episode, Fitter, Row
+from cepsim.query.outline import Outline, PatternOutline, Role, RuleOutline, roles
 from cepsim.query.read import read_queries
-from cepsim.reference.spec.selection import Bindings, reader
-from cepsim.reference.spec.values import Event, holds
-
-Row = dict[str, Any]
 
 _MOST_EVENTS = 24
 _MOST_WITH_SUBSETS = 11  # EACH over a repeat or a SET makes the candidates grow exponentially
@@ -49,12 +44,6 @@ def streams(
     return StreamWriter(choices, queries, Domains(queries), chosen).write()
 
 
-class _Episode(NamedTuple):
-    query: Outline
-    bound: Bindings
-    rows: list[Row]
-
-
 class StreamWriter:
     def __init__(
         self,
@@ -63,23 +52,20 @@ class StreamWriter:
         domains: Domains,
         features: frozenset[str],
     ) -> None:
-        self.choices, self.queries, self.domains, self.features = (
-            choices,
-            queries,
-            domains,
-            features,
-        )
+        self.choices, self.features = choices, features
+        self.queries, self.domains = queries, domains
         self.time_unit = time_unit_for(queries)
-        self.time = TimeBase(unit_ns=(self.time_unit and unit_ns(self.time_unit)) or None)
-        lengths = (self.time.ticks(d.amount, d.unit) for query in queries for d in durations(query))
+        time = TimeBase(unit_ns=unit_ns(self.time_unit) if self.time_unit else None)
+        lengths = (time.ticks(d.amount, d.unit) for query in queries for d in durations(query))
         self.spans = [min(math.floor(length), 2**50) for length in lengths] or [6]
         named = (name for query in queries for role in roles(query) for name in role.types or ())
-        self.types = list(dict.fromkeys([*named, "Other"]))
+        types = list(dict.fromkeys([*named, "Other"]))
+        self.fitter = Fitter(choices, domains, features, types, time)
 
     def write(self, tiny: bool = False) -> Stream:
         choices = self.choices
         most = _MOST_WITH_SUBSETS if any(map(_has_subsets, self.queries)) else _MOST_EVENTS
-        episodes: list[_Episode] = []
+        episodes: list[Episode] = []
         rows: list[Row] = []
         for _ in range(choices.pick([1, 2] if tiny else [1, 2, 2, 3, 3, 4])):
             choices.fresh()
@@ -89,9 +75,8 @@ class StreamWriter:
                 episodes.pop()
                 break
             rows += episodes[-1].rows
-        for _ in range(
-            min(choices.pick([0, 1] if tiny else [0, 1, 2, 3, 5, 8]), max(1, most - len(rows)))
-        ):
+        extras = choices.pick([0, 1] if tiny else [0, 1, 2, 3, 5, 8])
+        for _ in range(min(extras, max(1, most - len(rows)))):
             choices.fresh()
             rows.insert(choices.number(0, len(rows)), self._extra(choices.pick(episodes)))
         choices.fresh()
@@ -107,27 +92,25 @@ class StreamWriter:
         offsets = [1, 0, 2, -1, span, -span, span + 1, -span - 1, span - 1, span // 2, 3 * span]
         return ts + self.choices.pick(offsets)
 
-    def _episode(self, query: Outline, start: int, earlier: list[Row]) -> _Episode:
+    def _offsets(self, count: int, span: int) -> list[int]:
+        """Rising times from 0 that stay within a span, where the count allows."""
+        may_tie, offsets = "ties" in self.features, [0]
+        for still_to_come in reversed(range(count - 1)):
+            spare = max(0, span - offsets[-1] - still_to_come)  # all of it reaches the edge
+            gap = self.choices.pick([1, 1, 1, spare // 3, spare] + [0, 0] * may_tie)
+            offsets.append(offsets[-1] + max(min(gap, spare), 0 if may_tie else 1))
+        return offsets
+
+    def _episode(self, query: Outline, start: int, earlier: list[Row]) -> Episode:
         choices, script = self.choices, self._script(query)
-        left, times = min(self.spans[:1] if isinstance(query, PatternOutline) else self.spans), [0]
-        for index in range(1, len(script)):
-            spare = max(0, left - (len(script) - 1 - index))  # all of it puts an event on the edge
-            gaps = [1, 1, 1, spare // 3, spare] + [0, 0] * ("ties" in self.features)
-            times.append(
-                times[-1]
-                + (gap := max(min(choices.pick(gaps), spare), "ties" not in self.features))
-            )
-            left -= gap
         is_rule = isinstance(query, RuleOutline)
+        offsets = self._offsets(len(script), min(self.spans) if is_rule else self.spans[0])
         # Episodes that start alike share their keys, so that their windows overlap.
         like = choices.pick(earlier) if earlier and choices.chance(0.6) else None
-        episode = _Episode(query, {}, [])
-        for role, offset in zip(script, times, strict=True):
-            row = self._fitted(
-                role, start + (times[-1] - offset if is_rule else offset), episode, like
-            )
-            episode.bound.setdefault(role.variable, []).append(_event(row, len(episode.rows)))
-            episode.rows.append(row)
+        episode = Episode(query, {}, [])
+        for role, offset in zip(script, offsets, strict=True):
+            ts = start + (offsets[-1] - offset if is_rule else offset)
+            episode.add(role.variable, self.fitter.event(role, ts, episode, like))
             like = None
         if is_rule:
             episode.rows.reverse()
@@ -146,74 +129,19 @@ class StreamWriter:
                 script += stage.members * (stage.least + more)
         return script
 
-    def _extra(self, episode: _Episode) -> Row:
+    def _extra(self, episode: Episode) -> Row:
         choices = self.choices
         model = choices.pick(episode.rows)
         ts, kind = self._near(model["ts"]), choices.pick(["burst", "role", "role", "miss", "noise"])
         if kind == "role":
-            return self._fitted(choices.pick(roles(episode.query)), ts, episode)
+            return self.fitter.event(choices.pick(roles(episode.query)), ts, episode)
         if kind == "noise":
-            return self._fitted(Role("", None), ts, _Episode(episode.query, {}, []))
+            return self.fitter.event(Role("", None), ts, Episode(episode.query, {}, []))
         row = model | {"ts": ts}
         if kind == "miss" and self.domains.names:
             name = choices.pick(self.domains.names)
-            row[name] = self._value(name)
+            row[name] = self.fitter.value(name)
         return row
-
-    def _value(self, name: str) -> Any:
-        if "nulls" in self.features and self.choices.chance(0.1):
-            return None
-        extremes = EXTREMES.get(self.domains.kinds[name])
-        if extremes and "extremes" in self.features and self.choices.chance(0.2):
-            return self.choices.pick(extremes)
-        return self.choices.pick(self.domains.values[name])
-
-    def _fitted(self, role: Role, ts: int, episode: _Episode, like: Row | None = None) -> Row:
-        """A drawn event, with attributes then changed one at a time until it qualifies."""
-        row = {"ts": ts, "type": self.choices.pick(role.types or self.types)}
-        row |= {name: like[name] if like else self._value(name) for name in self.domains.names}
-        if episode.rows and isinstance(episode.query, PatternOutline):
-            keys = (name.text for name in episode.query.query.partition)
-            row |= {name: episode.rows[0][name] for name in keys if name in self.domains.kinds}
-        held = episode.bound.get(role.variable, [])
-        known = episode.bound.keys() | {role.variable}
-        parts = [
-            part
-            for part in role.parts
-            if all(
-                x.variable in known and (held or not getattr(x, "previous", 0))
-                for x in mentions(part)
-            )
-        ]
-
-        def failing(row: Row) -> list[s.Expression]:
-            read = reader(episode.bound | {role.variable: [*held, _event(row, len(episode.rows))]})
-            return [part for part in parts if not holds(part, read, self.time)]
-
-        failed = failing(row)
-        for part in list(failed):
-            for changed in self._changes(row, part, role, episode) if part in failed else ():
-                if len(left := failing(changed)) < len(failed):
-                    row, failed = changed, left
-                    break
-        return row
-
-    def _changes(self, row: Row, part: s.Expression, role: Role, episode: _Episode) -> Any:
-        leaves = [(leaf.variable, leaf.name.text) for leaf in mentions(part) if leaf.name]
-        seen = [
-            e.attributes[name]
-            for variable, name in leaves
-            for e in episode.bound.get(variable, ())[-1:]
-        ]
-        for name in dict.fromkeys(
-            n for v, n in leaves if v == role.variable and n in self.domains.kinds
-        ):
-            kind = self.domains.kinds[name]
-            values = [value for value in seen if type(value) is kind] + self.domains.values[name]
-            if kind in (int, float):
-                numbers = (value for value in seen if type(value) in (int, float))
-                values += [near for value in numbers for near in self.domains.around(name, value)]
-            yield from (row | {name: value} for value in values)
 
     def _arrive(self, rows: list[Row]) -> Stream:
         choices, features = self.choices, self.features
@@ -235,10 +163,6 @@ class StreamWriter:
             row.update({"arrival": clock} if self.domains.reads_arrival else {})
         slacks = [needed, needed, needed + 2, max(0, needed - 1), needed // 2]
         return Stream(rows, choices.pick(slacks) if "slack" in features else None, self.time_unit)
-
-
-def _event(row: Row, index: int) -> Event:
-    return Event(index, row["ts"], row | {"id": index, "arrival": row["ts"]})
 
 
 def _has_subsets(query: Outline) -> bool:
