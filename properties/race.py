@@ -18,10 +18,10 @@ class Parting(NamedTuple):
 
 
 def passing_fork(
-    check: Callable[[Case], Outcome], case: Case, at: int, turns: int
+    check: Callable[[Case], Outcome], case: Case, at: int, turns: int, tries: int = _CONTINUATIONS
 ) -> Description | None:
     """A schedule that passes although it follows the failing one for `at` turns."""
-    for after in assorted(_CONTINUATIONS, turns - at):
+    for after in assorted(tries, turns - at):
         schedule = {"kind": "forked", "before": case.schedule, "turns": at, "after": after}
         if check(case.changed(schedule=schedule)).finding is None:
             return schedule
@@ -31,7 +31,7 @@ def passing_fork(
 def closest_passing(check: Callable[[Case], Outcome], case: Case) -> Description | None:
     """A passing schedule that follows the failing one for long, found by bisection, or None."""
     turns = check(case).turns
-    best = passing_fork(check, case, 0, turns)
+    best = passing_fork(check, case, 0, turns, 6 * _CONTINUATIONS)  # this decides the verdict
     low, high = 0, turns
     while best and high - low > 1:
         middle = (low + high) // 2

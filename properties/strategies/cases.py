@@ -24,7 +24,9 @@ from cepsim.task import refusal
 _LANGUAGES = ("pattern", "pattern", "tesla")
 _ATTEMPTS = 20
 # Costly properties, each checked on a share of the cases.
-_SIMULATED_EXTRAS = [""] * 56 + ["repeat"] * 7 + ["state"]
+_EXTRAS = [""] * 9 + ["repeat"]
+_EXTRAS_IF_SHORT = [""] * 7 + ["repeat", "state", "state"]  # "state" plays the stream 20 times
+_SHORT = 5
 _LAWS = ["", "", "", "arrival", "shift", "first", "consumed", "partition"]
 
 
@@ -101,6 +103,7 @@ def cases(
                 also=law,
             )
         options = pick_machine(choices) | pick_options(choices, engine)
+        extras = _EXTRAS_IF_SHORT if len(events) <= _SHORT else _EXTRAS
         if tiny:
             options = {name: value for name, value in options.items() if name != "pace"}
         return Case(
@@ -111,7 +114,7 @@ def cases(
             cores=choices.pick([2, 2, 1]) if tiny else pick_cores(choices),
             options=options,
             schedule=pick_schedule(choices, len(events)),
-            also="" if tiny else choices.pick(_SIMULATED_EXTRAS),
+            also="" if tiny else choices.pick(extras),
         )
 
     return case()
