@@ -24,6 +24,10 @@ def _nodes(item: object) -> Iterator[Node]:
 
 def shorter_queries(text: str) -> Iterator[str]:
     """The largest cuts come first."""
+    # A rule's values can go only together with their declarations.
+    without_values = re.sub(r"(define \w+\()[^)]+(\)[^;]*?)\nwhere [^\n;]*", r"\1\2", text)
+    if without_values != text:
+        yield without_values
     cuts = {match.span() for match in re.finditer(r"\n[^\n;]*|\b(FIRST|NEXT|EACH) ", text)}
     for node in _nodes(tuple(parse(text))):
         start, end = node.at.start, node.at.end
