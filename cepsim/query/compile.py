@@ -74,8 +74,7 @@ def compile_plan(outline: Outline, events: EventTable, shortcuts: Shortcuts) -> 
     layout = _layout(table, grouping, partition, clock)
     if shortcuts.look_ahead:
         layout = layout._replace(required=_required_lanes(program))
-    key_names = [key.text for key in grouping]
-    return p.Plan(outline, program, layout, windowing, values, coder.registers, key_names)
+    return p.Plan(outline, program, layout, windowing, values, coder.registers)
 
 
 def _ints(values: list, width: int = 0) -> Ints:

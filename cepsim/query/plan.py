@@ -150,7 +150,6 @@ class Plan:
     windowing: Windowing
     values: list[Value]
     registers: int
-    key_names: list[str]
 
     @property
     def name(self) -> str:
