@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -84,9 +85,11 @@ class Checker:
             actual = sequential(task, self.subject.engine or "", case.options)
             if finding := against_spec(expected, actual):
                 return finding
-            broken = broken_law(case.also, case, task) if case.also in LAWS else None
-        except LimitExceeded:
-            return None  # a law's variant of the query can be far larger than the case
+            broken = None
+            with suppress(LimitExceeded):  # a law's variant of the query can be far larger
+                broken = broken_law(case.also, case, task) if case.also in LAWS else None
+        except LimitExceeded as error:  # the spec managed with far less
+            return Finding(broke="crash", message=str(error))
         except CepsimError:
             raise
         except Exception as error:

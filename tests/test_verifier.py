@@ -11,11 +11,13 @@ from hypothesis import strategies as st
 import cepsim
 from cepsim.engines.batch_scheduling.round_robin import RoundRobin
 from cepsim.properties import laws, strategies
-from cepsim.properties.case import Case, Counterexample
+from cepsim.properties.case import Case, Counterexample, Subject
+from cepsim.properties.checker import Checker
 from cepsim.properties.faults import FAULTS
 from cepsim.properties.features import ALL_FEATURES, accepted_features
 from cepsim.properties.schedules import Pct, every_schedule
 from cepsim.properties.trial import task_for
+from cepsim.reference.engine import Reference
 from cepsim.sim.machine import SimulatedMachine
 from cepsim.sim.primitives import Work
 from cepsim.sim.settings import Costs, Settings
@@ -69,6 +71,15 @@ def test_each_law_can_fail(law, monkeypatch):
 
     monkeypatch.setattr(laws, "_matches", erratic)
     assert laws.broken_law(law, case, task_for(case))
+
+
+def test_the_reference_running_out_of_memory_is_a_finding(monkeypatch):
+    def exhausted(reference, threads):
+        raise reference.allowance.exceeded("q1")
+
+    monkeypatch.setattr(Reference, "run", exhausted)
+    case = Case(query=PAIRS, events=stream("AB", x=[1, 2]))
+    assert Checker(Subject(engine="reference"), None).check(case).finding.broke == "crash"
 
 
 def test_an_engine_defined_in_a_test_runs_in_its_process():
