@@ -7,6 +7,7 @@ from cepsim.errors import CepsimError, CepsimWarning, Unsupported
 
 if TYPE_CHECKING:
     from cepsim.api import compare, run
+    from cepsim.events.generate import generate
     from cepsim.events.read import read_events
     from cepsim.events.table import EventTable
     from cepsim.properties.verifier import assert_verified, replay, verify
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "CepsimError", "CepsimWarning", "EventTable", "Result", "Unsupported", "assert_verified",
-    "compare", "first_difference", "read_events", "replay", "run", "verify",
+    "compare", "first_difference", "generate", "read_events", "replay", "run", "verify",
 ]  # fmt: skip
 
 # Loaded on first use, so that `cepsim --help` does not wait for Numba and Arrow.
@@ -25,6 +26,7 @@ _HOMES = {
     "assert_verified": "properties.verifier",
     "compare": "api",
     "first_difference": "results.diff",
+    "generate": "events.generate",
     "read_events": "events.read",
     "replay": "properties.verifier",
     "run": "api",

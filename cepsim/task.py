@@ -29,6 +29,7 @@ from cepsim.query.plan import Plan
 from cepsim.reference import spec
 from cepsim.reference.engine import SHORTCUTS, Reference, available_threads
 from cepsim.reference.spec.values import Overflow, TooMany
+from cepsim.results.pictures import Drawing
 from cepsim.results.result import Answer, Result
 from cepsim.results.tables import check_values, overflow_error, table_of_arrays, table_of_objects
 
@@ -153,9 +154,11 @@ class Task:
             for plan, matches in zip(plans, found, strict=True)
         ]
 
-    def result(self, answers: list[Answer], metrics: dict[str, Any]) -> Result:
+    def result(
+        self, answers: list[Answer], metrics: dict[str, Any], draw: Drawing | None = None
+    ) -> Result:
         counts = {"events": len(self.events), "late_events": len(self.late_ids)}
-        return Result(answers, counts | metrics, self.late_ids)
+        return Result(answers, counts | metrics, self.late_ids, draw)
 
     def _spec(self, allowance: Allowance) -> list[Answer]:
         stream, answers = spec.stream_of(self.arrived.arrived_rows(), self.slack), []
@@ -202,7 +205,7 @@ class Task:
         )  # fmt: skip
         delivered = simulation.run()
         answers = self.answers(simulation.job.plans, [each.matches for each in delivered])
-        return self.result(answers, simulation.metrics(delivered))
+        return self.result(answers, simulation.metrics(delivered), simulation.engine.draw_run)
 
 
 def whole_number(given: Any, name: str, most: int) -> int:

@@ -1,1 +1,4 @@
-"""Parallel engines, a folder for each system. None of them uses the reference."""
+"""Parallel engines, a folder for each system. None of them uses the reference.
+
+A folder's `ENGINES` maps each of its engines' names to `module:Class`.
+"""

@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
+
+import cepsim
 
 
 class Workload(NamedTuple):
@@ -14,10 +15,8 @@ class Workload(NamedTuple):
     query: str
 
     def stream(self, seed: int = 1, scale: float = 1) -> pa.Table:
-        count, random = int(self.events * scale), np.random.default_rng(seed)
-        types = pa.array(list(self.types)).take(random.integers(len(self.types), size=count))
-        keys, x = random.integers(self.keys, size=count), random.integers(1000, size=count)
-        return pa.table({"ts": np.arange(count), "type": types, "key": keys, "x": x})
+        count = int(self.events * scale)
+        return cepsim.generate("uniform", count, seed, types=self.types, keys=self.keys)
 
 
 def _r5(policy: str) -> str:

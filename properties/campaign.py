@@ -33,6 +33,7 @@ class Report:
     probes: dict[str, int]  # how many cases reached each
     cases: int = 0
     with_matches: int = 0
+    disordered: int = 0  # cases in which an event really arrived out of order
     set_aside: int = 0
     schedules: int = 0  # in a search of all schedules
     incomplete: int = 0  # cases with more schedules than the search takes
@@ -116,6 +117,7 @@ class Campaign:
         report.set_aside += outcome.set_aside
         report.cases += not outcome.set_aside
         report.with_matches += outcome.matches > 0
+        report.disordered += outcome.is_disordered
         report.schedules += outcome.schedules
         report.incomplete += not outcome.complete
         for name in outcome.probes:

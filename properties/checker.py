@@ -32,6 +32,7 @@ class Outcome:
     finding: Finding | None = None
     set_aside: bool = False  # too large for the spec
     matches: int = 0
+    is_disordered: bool = False
     probes: set[str] = field(default_factory=set)
     turns: int = 0
     steps: list[Step] = field(default_factory=list)
@@ -65,6 +66,7 @@ class Checker:
         except LimitExceeded:
             return Outcome(set_aside=True)
         outcome = Outcome(matches=0 if isinstance(expected, str) else len(expected))
+        outcome.is_disordered = task.arrived.arrival_order is not None
         outcome.probes |= {LATE_PROBE} if task.late_ids else set()
         if self.subject.command:
             outcome.finding = check_program(self.subject, case, expected)

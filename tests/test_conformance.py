@@ -1,17 +1,11 @@
-import json
-
 import pytest
 
 import cepsim
 from experiments.workloads import REWORDINGS, WORKLOADS
-from tests.support import EXAMPLES, FLIGHTS, ROOT, SHARED
+from tests.support import EXAMPLES, FLIGHTS, SHARED, check_conformance
 
 pytestmark = pytest.mark.filterwarnings("ignore::cepsim.CepsimWarning")
 
-FILES = [
-    *sorted((ROOT / "tests/conformance").glob("*.jsonl")),
-    SHARED / "conformance/opencep.jsonl",
-]
 RUNS = {
     "spec": ("spec", {}),
     "reference": ("reference", {}),
@@ -25,20 +19,13 @@ RUNS = {
 
 
 @pytest.mark.parametrize("run", RUNS)
-@pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
-def test_cases(file, run):
-    if not file.exists():
-        pytest.skip("not part of the repository")
+def test_cases(run):
     engine, options = RUNS[run]
-    for case in map(json.loads, file.read_text().splitlines()):
-        events = case.get("events") or file.with_name(case["events_file"])
-        arguments = {"slack": case.get("slack"), "late": "drop"} | options
-        if engine == "round-robin" and "consum" in case["query"].lower():
-            with pytest.raises(cepsim.Unsupported, match=r"consumes.*spec, reference"):
-                cepsim.run(case["query"], events, engine, **arguments)
-        else:
-            result = cepsim.run(case["query"], events, engine, **arguments)
-            assert result.to_records() == case["matches"], case["name"]
+
+    def runs(case):
+        return engine != "round-robin" or "consum" not in case["query"].lower()
+
+    assert check_conformance(engine, runs, **options) > 400
 
 
 @pytest.mark.parametrize(

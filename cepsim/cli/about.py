@@ -1,6 +1,7 @@
 """`cepsim explain` and `cepsim engines`."""
 
 import inspect
+from collections.abc import Container
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -53,15 +54,19 @@ def engines() -> None:
     for name in engine_names():
         engine = load_engine(name)
         print(f"{name} (simulated): {(inspect.getdoc(engine) or '').partition(chr(10))[0]}")
-        _print_options(engine.Options)
+        print_options(engine.Options)
+        print_options(engine.Costs, but=Costs.model_fields)
     print("\nThe modelled machine, for every simulated engine:")
-    _print_options(Settings)
+    print_options(Settings)
     print("\nIts costs, in nanoseconds on a core (assumed, not measured):")
-    _print_options(Costs)
+    print_options(Costs)
     print("\nChange any of these with --set NAME=VALUE.")
 
 
-def _print_options(model: type["Options"]) -> None:
+def print_options(model: type["Options"], but: Container[str] = ()) -> None:
     for name, field in model.model_fields.items():
-        default = "auto" if field.default is None else str(field.default).lower()
+        if name in but:
+            continue
+        default = {None: "auto"}.get(field.default, field.default)
+        default = str(default).lower() if isinstance(default, bool) else default
         print(f"    {f'{name}={default}':<26}{field.description or ''}")

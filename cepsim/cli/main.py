@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from cepsim.cli import about, compare, diff, run, verify
+from cepsim.cli import about, compare, diff, generate, run, verify
 from cepsim.cli.common import note
 from cepsim.errors import CepsimError
 
@@ -25,6 +25,7 @@ for command in (
     verify.verify,
     verify.replay,
     diff.diff,
+    generate.generate,
     about.explain,
     about.engines,
 ):

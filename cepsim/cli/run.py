@@ -30,6 +30,9 @@ def run(
         typer.Option("-o", "--output", help="A .jsonl, .csv or .parquet file for the matches."),
     ] = None,
     metrics: Annotated[Path | None, typer.Option(help="A .json file for the metrics.")] = None,
+    plot: Annotated[
+        Path | None, typer.Option(help="A .png, .svg or .pdf file for the engine's picture.")
+    ] = None,
     late_ids: Annotated[
         Path | None, typer.Option(help="A .txt file for the late events' ids.")
     ] = None,
@@ -46,8 +49,10 @@ def run(
     """Find the matches of a query, and print them as JSON lines."""
     from cepsim.results.files import SUFFIXES, check_destination, replacing
     from cepsim.results.jsonl import json_lines
+    from cepsim.results.pictures import PICTURES
 
-    for path, suffixes in ((output, SUFFIXES), (metrics, (".json",)), (late_ids, (".txt",))):
+    outputs = (output, SUFFIXES), (metrics, (".json",)), (late_ids, (".txt",)), (plot, PICTURES)
+    for path, suffixes in outputs:
         if path and check_destination(path, suffixes).exists():
             for source in filter(os.path.exists, (query, events)):
                 if path.expanduser().samefile(source):
@@ -72,6 +77,8 @@ def run(
         with replacing(late_ids.expanduser()) as file:
             file.write("".join(f"{late_id}\n" for late_id in result.late_ids).encode())
     common.note(_summary(result))
+    if plot:
+        result.plot(plot)
 
 
 def _summary(result: "Result") -> str:

@@ -67,16 +67,20 @@ def write_file(tables: dict[str, pa.Table], path: str | os.PathLike[str]) -> Non
     with replacing(destination) as file:
         if destination.suffix.lower() == ".jsonl":
             file.writelines(json_lines(tables))
-        elif destination.suffix.lower() == ".parquet":
-            import pyarrow.parquet
-
-            pyarrow.parquet.write_table(flat_table(tables), file)
         else:
-            import pyarrow.csv
+            write_table(flat_table(tables), file, destination.suffix)
 
-            table = flat_table(tables)
-            cells = [_csv_cells(column.combine_chunks()) for column in table.columns]
-            pyarrow.csv.write_csv(pa.table(cells, names=table.column_names), file)
+
+def write_table(table: pa.Table, file: BinaryIO, suffix: str) -> None:
+    """Parquet if the suffix says so, and otherwise CSV."""
+    import pyarrow.csv
+    import pyarrow.parquet
+
+    if suffix.lower() == ".parquet":
+        pyarrow.parquet.write_table(table, file)
+    else:
+        cells = [_csv_cells(column.combine_chunks()) for column in table.columns]
+        pyarrow.csv.write_csv(pa.table(cells, names=table.column_names), file)
 
 
 def _csv_cells(column: pa.Array) -> pa.Array:

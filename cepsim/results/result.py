@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from cepsim.errors import CepsimError
 from cepsim.results.files import flat_table, write_file
+from cepsim.results.pictures import Drawing, save_picture
 from cepsim.results.tables import records_of
 
 
@@ -22,8 +24,14 @@ class Answer(NamedTuple):
 class Result:
     """The matches of every query, in order. `late_ids` lists the events dropped as late."""
 
-    def __init__(self, answers: list[Answer], metrics: dict[str, Any], late_ids: list[int]) -> None:
-        self._answers = answers
+    def __init__(
+        self,
+        answers: list[Answer],
+        metrics: dict[str, Any],
+        late_ids: list[int],
+        draw: Drawing | None = None,
+    ) -> None:
+        self._answers, self._draw = answers, draw
         self.metrics = metrics
         self.late_ids = late_ids
 
@@ -58,3 +66,9 @@ class Result:
     def write(self, path: str | PathLike[str]) -> None:
         """Write a `.jsonl`, `.csv` or `.parquet` file. It is replaced whole or not at all."""
         write_file(self.tables, path)
+
+    def plot(self, path: str | PathLike[str]) -> None:
+        """Write the engine's picture of its run to a `.png`, `.svg` or `.pdf` file."""
+        if self._draw is None:
+            raise CepsimError("Only a simulated engine has a picture of its run.")
+        save_picture(self._draw, path)

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
+from cepsim.errors import CepsimError
 from cepsim.events.table import EventTable
 from cepsim.kernels.state import Allowance
 from cepsim.query.compile import Shortcuts
@@ -13,6 +14,9 @@ from cepsim.sim import settings
 from cepsim.sim.primitives import Machine
 from cepsim.sim.sink import Sink
 from cepsim.sim.source import InOrder, Source
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,7 @@ class Engine(Protocol):
     """Subclass this and write `build`. The docstring's first line describes the engine."""
 
     Options: ClassVar[type[settings.Options]] = settings.Options
+    Costs: ClassVar[type[settings.Costs]] = settings.Costs  # a subclass adds kinds of work
     probes: ClassVar[tuple[str, ...]] = ()  # the names it passes to `machine.probe`
     options: Any
 
@@ -59,3 +64,11 @@ class Engine(Protocol):
     def build(self, job: Job, machine: Machine) -> None:
         """Start the engine's processes."""
         raise NotImplementedError
+
+    def own_metrics(self) -> dict[str, Any]:
+        """Asked for once the run has ended, and kept as `metrics["engine"]`. Plain JSON values."""
+        return {}
+
+    def draw_run(self, figure: "Figure") -> None:
+        """Draw the run that has ended, for `Result.plot`."""
+        raise CepsimError("This engine has no picture of its run.")

@@ -118,6 +118,9 @@ class SimulatedMachine:
         self._helpers += 1
         return self.workers[(self._helpers - 1) % len(self.workers)]
 
+    def device(self, name: str) -> Core:
+        return self._core(name)
+
     def queue(self, name: str, capacity: int | None = None) -> Queue:
         queue = Queue(name, capacity or self.settings.queue_capacity)
         self._queues[queue] = _QueueState(simpy.Store(self._env))

@@ -86,6 +86,9 @@ class Machine(Protocol):
     def helper(self, name: str) -> Core:
         """A core for a splitter, a merger or the like: its own, or else a worker's."""
 
+    def device(self, name: str) -> Core:
+        """An accelerator, which never shares a worker's core."""
+
     def queue(self, name: str, capacity: int | None = None) -> Queue: ...
 
     def start(self, name: str, core: Core, process: Process) -> None: ...

@@ -9,7 +9,12 @@ from pathlib import Path
 from cepsim.errors import CepsimError, describe_crash, did_you_mean
 from cepsim.sim.engine import Engine
 
-_BUILT_IN = {"round-robin": "cepsim.engines.batch_scheduling.round_robin:RoundRobin"}
+_SYSTEMS = ("batch_scheduling", "spectre", "hypersonic", "cdp", "ais")
+_BUILT_IN = {
+    name: f"cepsim.engines.{system}.{target}"
+    for system in _SYSTEMS
+    for name, target in importlib.import_module(f"cepsim.engines.{system}").ENGINES.items()
+}
 
 
 def _registered() -> dict[str, str]:

@@ -1,31 +1,15 @@
 """What a user can set on the modelled machine."""
 
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import Field
 
-from cepsim.errors import CepsimError
+from cepsim.options import Options
 
-M = TypeVar("M", bound="Options")
-
-
-class Options(BaseModel):
-    """Base of all settings, an engine's own included."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-    @classmethod
-    def picked_from(cls: type[M], given: dict[str, Any]) -> M:
-        """An instance made of those of the given values that are its fields."""
-        try:
-            return cls(**{name: given[name] for name in given.keys() & cls.model_fields.keys()})
-        except ValidationError as error:
-            fault = error.errors()[0]
-            name = ".".join(map(str, fault["loc"]))
-            raise CepsimError(f"{name}={fault['input']}: {fault['msg']}.") from None
+__all__ = ["Costs", "Options", "Settings", "cost"]
 
 
-def _cost(nanoseconds: float, description: str) -> Any:
+def cost(nanoseconds: float, description: str) -> Any:
     return Field(nanoseconds, ge=0, le=1e12, description=description)
 
 
@@ -35,18 +19,18 @@ class Costs(Options):
     The defaults are assumptions, round numbers of the size that compiled code takes.
     """
 
-    ingest_ns: float = _cost(10, "take an event from the source")
-    reorder_ns: float = _cost(5, "one step in the K-slack heap")
-    filter_ns: float = _cost(1, "one column filter on one event")
-    lookup_ns: float = _cost(5, "find an event's key group")
-    window_ns: float = _cost(20, "open or close a window")
-    visit_ns: float = _cost(5, "look at an event for a window or a partial match")
-    condition_ns: float = _cost(5, "test one condition")
-    partial_ns: float = _cost(15, "make a partial match")
-    match_ns: float = _cost(30, "make a match")
-    hand_off_ns: float = _cost(10, "send or receive one item")
-    merge_ns: float = _cost(10, "put one item in order")
-    lock_ns: float = _cost(20, "take a lock")
+    ingest_ns: float = cost(10, "take an event from the source")
+    reorder_ns: float = cost(5, "one step in the K-slack heap")
+    filter_ns: float = cost(1, "one column filter on one event")
+    lookup_ns: float = cost(5, "find an event's key group")
+    window_ns: float = cost(20, "open or close a window")
+    visit_ns: float = cost(5, "look at an event for a window or a partial match")
+    condition_ns: float = cost(5, "test one condition")
+    partial_ns: float = cost(15, "make a partial match")
+    match_ns: float = cost(30, "make a match")
+    hand_off_ns: float = cost(10, "send or receive one item")
+    merge_ns: float = cost(10, "put one item in order")
+    lock_ns: float = cost(20, "take a lock")
 
     def of(self, counts: dict[str, float]) -> float:
         return sum(count * getattr(self, f"{kind}_ns") for kind, count in counts.items())

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from cepsim.errors import CepsimError, did_you_mean, engine_code
+from cepsim.errors import CepsimError, engine_code
 from cepsim.events.table import EventTable
 from cepsim.kernels.state import Allowance
+from cepsim.options import check_names
 from cepsim.query.compile import compile_plan
 from cepsim.query.outline import Outline
 from cepsim.sim.engine import Engine, Job
@@ -20,16 +21,12 @@ from cepsim.sim.source import Source
 
 
 def option_names(engine: type[Engine]) -> list[str]:
-    return [name for model in (engine.Options, Settings, Costs) for name in model.model_fields]
+    models = (engine.Options, Settings, engine.Costs)
+    return [name for model in models for name in model.model_fields]
 
 
 def check_option_names(names: Iterable[str], engines: Iterable[type[Engine]]) -> None:
-    known = dict.fromkeys(name for engine in engines for name in option_names(engine))
-    for name in names:
-        if name not in known:
-            raise CepsimError(
-                f"There is no option '{name}'. {did_you_mean(name, known, 'options')}"
-            )
+    check_names(names, dict.fromkeys(name for engine in engines for name in option_names(engine)))
 
 
 @dataclass(frozen=True)
@@ -49,7 +46,7 @@ class Setup:
             raise CepsimError("A speed-up applies only at the trace's pace. Add --pace trace.")
         with engine_code():
             made = engine(engine.Options.picked_from(options))
-        return cls(made, cores, settings, Costs.picked_from(options))
+        return cls(made, cores, settings, engine.Costs.picked_from(options))
 
 
 class Simulation:
@@ -85,6 +82,8 @@ class Simulation:
             [d.confirmed_ns - d.last_arrival_ns(arrived_ns) for d in delivered]
         )
         waits = np.concatenate([d.emitted_ns - d.confirmed_ns for d in delivered])
+        with engine_code():
+            own = self.engine.own_metrics()
         return {
             "simulated": True,
             "pace": machine.settings.pace,
@@ -98,6 +97,7 @@ class Simulation:
             "events_sent": machine.events_sent,
             "bytes_sent": machine.bytes_sent,
             "work": dict(sorted(machine.work.items())),
+            "engine": own,
         }
 
 

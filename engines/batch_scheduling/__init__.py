@@ -3,3 +3,5 @@
 A splitter cuts the stream into windows and a scheduler assigns each to an operator instance.
 Instances share nothing: each gets its windows' events over a link. A merger restores the order.
 """
+
+ENGINES = {"round-robin": "round_robin:RoundRobin"}

@@ -1,0 +1,3 @@
+"""Active instance stacks: matching straight on a disordered stream."""
+
+ENGINES: dict[str, str] = {}

@@ -1,0 +1,3 @@
+"""HYPERSONIC: hybrid state and data parallelism."""
+
+ENGINES: dict[str, str] = {}

@@ -1,0 +1,3 @@
+"""SPECTRE: speculative parallel windows under consumption."""
+
+ENGINES: dict[str, str] = {}

@@ -1,0 +1,47 @@
+"""Faults in the split, process and merge framework."""
+
+from typing import Any
+
+from cepsim.properties.faults.planting import fault
+
+_FRAMEWORK = "engines.batch_scheduling"
+
+
+@fault("round-robin", f"{_FRAMEWORK}.routing.has_expired")
+def splitter_closes_on_the_edge(original: Any, latest: int, clock: int) -> bool:
+    """The splitter closes a window before the event on its edge."""
+    return latest <= clock
+
+
+@fault("round-robin", f"{_FRAMEWORK}.processing.is_out_of_reach")
+def early_purge(original: Any, clock: int, terminator_clock: int, span: int) -> bool:
+    """An instance forgets an event that is just within a terminator's reach."""
+    return original(clock, terminator_clock, span - 1)
+
+
+@fault("round-robin", f"{_FRAMEWORK}.processing.is_out_of_reach")
+def history_never_purged(original: Any, *arguments: Any) -> bool:
+    """An instance keeps a rule's history until the stream ends."""
+    return False
+
+
+@fault("round-robin", f"{_FRAMEWORK}.merger.WindowOrder.may_move_on")
+def merger_releases_too_soon(original: Any, order: Any) -> bool:
+    """The merger takes a later window's closing as proof that the current one has closed."""
+    return any(window >= order.current for window in order.closed)
+
+
+@fault("round-robin", f"{_FRAMEWORK}.merger.merger")
+def merger_stops_at_first_end(
+    original: Any, job: Any, machine: Any, inbox: Any, instances: int
+) -> Any:
+    """The merger ends when the first instance says that it is done."""
+    return original(job, machine, inbox, 1)
+
+
+@fault("round-robin", f"{_FRAMEWORK}.merger.merger")
+def merger_awaits_the_splitter(
+    original: Any, job: Any, machine: Any, inbox: Any, instances: int
+) -> Any:
+    """The merger counts the splitter among those who must say that they are done."""
+    return original(job, machine, inbox, instances + 1)
