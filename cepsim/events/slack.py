@@ -30,6 +30,14 @@ def lossless_slack(events: EventTable) -> int:
     return int(lateness(events).max(initial=0))
 
 
+def assumed_slack(events: EventTable, slack: int | None) -> int | None:
+    """The K that an engine works with: the given one, or else the smallest that loses nothing.
+
+    None means that the stream is in order, ties included, so that nothing need wait.
+    """
+    return lossless_slack(events) if slack is None and events.arrival_order is not None else slack
+
+
 def is_late(behind: Ints, slack: int) -> np.ndarray:
     return behind > slack
 

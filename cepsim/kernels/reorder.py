@@ -18,7 +18,7 @@ def precedes(ticks: Ints, one: int, other: int) -> bool:
 
 
 @inlined
-def _insert(heap: Ints, state: Ints, ticks: Ints, position: int) -> None:
+def push(heap: Ints, state: Ints, ticks: Ints, position: int) -> None:
     at = state[HELD]
     state[HELD] += 1
     while at and precedes(ticks, position, heap[(at - 1) // 2]):
@@ -28,7 +28,7 @@ def _insert(heap: Ints, state: Ints, ticks: Ints, position: int) -> None:
 
 
 @inlined
-def _pop(heap: Ints, state: Ints, ticks: Ints) -> int:
+def pop(heap: Ints, state: Ints, ticks: Ints) -> int:
     state[HELD] -= 1
     earliest, moved, at = heap[0], heap[state[HELD]], 0
     while 2 * at + 1 < state[HELD]:
@@ -47,11 +47,11 @@ def reorder(heap: Ints, state: Ints, ticks: Ints, slack: int, arrived: Ints, rel
     """Take in arrivals, and return how many events may go. With no arrivals, all may."""
     count = 0
     for position in arrived:
-        _insert(heap, state, ticks, position)
+        push(heap, state, ticks, position)
         state[CLOCK] = max(state[CLOCK], ticks[position])
         state[STEPS] += 1
         while state[HELD] and may_release(ticks[heap[0]], state[CLOCK], slack):
-            released[count], count = _pop(heap, state, ticks), count + 1
+            released[count], count = pop(heap, state, ticks), count + 1
     while state[HELD] and len(arrived) == 0:
-        released[count], count = _pop(heap, state, ticks), count + 1
+        released[count], count = pop(heap, state, ticks), count + 1
     return count

@@ -7,7 +7,7 @@ import numpy as np
 
 from cepsim.errors import CepsimError
 from cepsim.events.kinds import INT_MIN, Ints
-from cepsim.events.slack import lossless_slack
+from cepsim.events.slack import assumed_slack
 from cepsim.events.table import EventTable
 from cepsim.kernels import reorder
 from cepsim.sim.primitives import Machine, Request, SleepUntil, Work
@@ -75,9 +75,9 @@ class InOrder:
         self, source: Source, events: EventTable, slack: int | None, machine: Machine
     ) -> None:
         self._source, self._ticks, self._machine = source, events.ticks, machine
-        is_needed = slack is not None or events.arrival_order is not None
-        self._slack = lossless_slack(events) if is_needed and slack is None else slack
-        self._heap, self._released = np.empty((2, len(events) * is_needed), np.int64)
+        self._slack = assumed_slack(events, slack)
+        room = 0 if self._slack is None else len(events)
+        self._heap, self._released = np.empty((2, room), np.int64)
         self._state = np.array([0, INT_MIN, 0])
         self._event_bytes = 8 * len(events.cells)
         self._next = self._count = 0
