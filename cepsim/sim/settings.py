@@ -1,12 +1,17 @@
 """What a user can set on the modelled machine."""
 
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from cepsim.options import Options
 
+if TYPE_CHECKING:
+    from cepsim.query.plan import Plan
+
 __all__ = ["Costs", "Options", "Settings", "cost"]
+
+_MOST_CONDITIONS_IN_CORR = 10**9  # so that counts stay far inside 64 bits
 
 
 def cost(nanoseconds: float, description: str) -> Any:
@@ -26,11 +31,30 @@ class Costs(Options):
     window_ns: float = cost(20, "open or close a window")
     visit_ns: float = cost(5, "look at an event for a window or a partial match")
     condition_ns: float = cost(5, "test one condition")
+    corr_ns: float = cost(0, "one CORR, on top of its condition; for an expensive function")
     partial_ns: float = cost(15, "make a partial match")
     match_ns: float = cost(30, "make a match")
     hand_off_ns: float = cost(10, "send or receive one item")
     merge_ns: float = cost(10, "put one item in order")
     lock_ns: float = cost(20, "take a lock")
+
+    @model_validator(mode="after")
+    def _corr_can_be_counted(self) -> Self:
+        if self.corr_ns > self.condition_ns * _MOST_CONDITIONS_IN_CORR:
+            raise ValueError(
+                "A CORR is counted as so many conditions, so with this corr_ns, condition_ns must "
+                f"be at least {self.corr_ns / _MOST_CONDITIONS_IN_CORR:g}"
+            )
+        return self
+
+    def declare(self, plan: "Plan") -> None:
+        """Make the evaluator count each CORR as `corr_ns` worth of further conditions, which every
+        engine then pays for alike."""
+        from cepsim.query.plan import CORR
+
+        if self.corr_ns:
+            code = plan.program.code
+            code["constant"][code["operation"] == CORR] = round(self.corr_ns / self.condition_ns)
 
     def of(self, counts: dict[str, float]) -> float:
         return sum(count * getattr(self, f"{kind}_ns") for kind, count in counts.items())
