@@ -1,7 +1,7 @@
 import pytest
 
 from cepsim.sim.machine import Deadlock, SimulatedMachine
-from cepsim.sim.primitives import Acquire, Link, Lock, Receive, Release, Send, Work
+from cepsim.sim.primitives import Acquire, Link, Lock, Receive, ReceiveAny, Release, Send, Work
 from cepsim.sim.schedule import Schedule
 from cepsim.sim.settings import Costs, Settings
 from experiments.fidelity import md1_wait, mmc_wait, simulated_wait
@@ -74,6 +74,53 @@ def test_jitter_delays_but_keeps_order():
     run(machine, script(*(Send(link, i) for i in range(50))), receiver(machine, link.into, 50, log))
     assert [payload for payload, _ in log] == list(range(50))
     assert 0 < log[0][1] < log[-1][1] < 50_000
+
+
+def logged(log, *requests):
+    for request in requests:
+        log.append((yield request))
+
+
+def test_receiving_from_several_queues_takes_them_in_the_order_listed():
+    machine, log = machine_of(), []
+    one, two = machine.queue("one"), machine.queue("two")
+    sender = script(Send(two, "b"), Send(one, "a"), Work(visit=50), Send(Link("l", two), "c"))
+    run(machine, sender, logged(log, Work(visit=9), *[ReceiveAny([one, two])] * 3))
+    assert log[1:] == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_message_goes_to_the_waiter_that_lists_its_queue_earliest(seed):
+    machine, first, second = machine_of(3, seed), [], []
+    one, two = machine.queue("one"), machine.queue("two")
+    run(
+        machine,
+        logged(first, ReceiveAny([one, two])),
+        logged(second, ReceiveAny([two, one])),
+        script(Work(visit=1), Send(two, "a"), Send(two, "b")),
+    )
+    assert (first, second) == (["b"], ["a"])
+
+
+def test_a_sender_learns_that_it_was_held_back_and_a_receiver_how_long_a_message_lay():
+    machine, log = machine_of(), []
+    queue = machine.queue("q", capacity=1)
+    sender = logged(log, Work(visit=3), Send(queue, 1), Send(queue, 2))
+    run(machine, sender, script(Work(visit=9), Receive(queue)))
+    assert (log[1:], machine.delivered_ns(queue)) == ([False, True], 3)
+
+
+def test_a_process_learns_how_long_it_waited_for_a_lock():
+    lock, log = Lock("l"), []
+    holder = script(Acquire(lock), Work(visit=100), Release(lock))
+    run(machine_of(), holder, logged(log, Work(visit=30), Acquire(lock)))
+    assert log[1] == 70
+
+
+def test_a_deadlock_names_every_queue_that_a_process_waits_for():
+    machine = machine_of()
+    with pytest.raises(Deadlock, match="p0 waits for a message on 'one' or 'two'"):
+        run(machine, script(ReceiveAny([machine.queue("one"), machine.queue("two")])))
 
 
 def test_the_seed_breaks_ties():

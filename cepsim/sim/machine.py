@@ -1,7 +1,7 @@
 """The machine, on SimPy. Time is a whole number of nanoseconds."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from cepsim.sim.primitives import (
     Process,
     Queue,
     Receive,
+    ReceiveAny,
     Release,
     Request,
     Send,
@@ -57,7 +58,10 @@ class _CoreState:
 class _QueueState:
     messages: simpy.Store
     load: int = 0  # items sent and not yet received
+    delivered_ns: int = 0
     blocked: deque[tuple[int, simpy.Event]] = field(default_factory=deque)
+    # Who waits for it among other queues, and at which place in their list it stands.
+    watchers: dict[simpy.Event, int] = field(default_factory=dict)
 
 
 @dataclass
@@ -99,9 +103,11 @@ class SimulatedMachine:
         self._locks: dict[Lock, _LockState] = {}
         self._processes: list[_Running] = []
         self._ready: dict[int, simpy.Event] = {}
+        self._watched: dict[simpy.Event, Sequence[Queue]] = {}
         self._helpers = 0
         self._handlers: dict[type, Callable[[_Running, Any], Steps]] = {
             Work: self._work, Send: self._send, Receive: self._receive,
+            ReceiveAny: self._receive_any,
             Acquire: self._acquire, Release: self._release, SleepUntil: self._sleep,
         }  # fmt: skip
         self.workers = [self._core(f"worker {index}") for index in range(cores)]
@@ -125,6 +131,9 @@ class SimulatedMachine:
         queue = Queue(name, capacity or self.settings.queue_capacity)
         self._queues[queue] = _QueueState(simpy.Store(self._env))
         return queue
+
+    def delivered_ns(self, queue: Queue) -> int:
+        return self._queues[queue].delivered_ns
 
     def start(self, name: str, core: Core, process: Process) -> None:
         self._cores[core].processes += 1
@@ -200,6 +209,9 @@ class SimulatedMachine:
                 )
             case Send(to):
                 return f"{running.name} waits for room in '{_queue_of(to).name}'"
+            case ReceiveAny(queues):
+                names = " or ".join(f"'{queue.name}'" for queue in queues)
+                return f"{running.name} waits for a message on {names}"
         assert isinstance(running.request, Receive)
         return f"{running.name} waits for a message on '{running.request.queue.name}'"
 
@@ -226,7 +238,7 @@ class SimulatedMachine:
         yield from self._work(running, Work(hand_off=request.items))
         queue = _queue_of(request.to)
         state = self._queues[queue]
-        if state.blocked or not _has_room(queue, state, request.items):
+        if must_wait := bool(state.blocked) or not _has_room(queue, state, request.items):
             self.probe("back pressure")
             state.blocked.append((request.items, room := self._env.event()))
             yield room
@@ -237,7 +249,17 @@ class SimulatedMachine:
         if isinstance(request.to, Link):
             self._transmit(request.to, request)
         else:
-            state.messages.put(request)
+            self._deliver(state, request)
+        return must_wait
+
+    def _deliver(self, state: _QueueState, message: Send) -> None:
+        if not state.watchers:
+            state.messages.put((message, self.now_ns))
+            return
+        watcher = min(state.watchers, key=state.watchers.__getitem__)
+        for queue in self._watched.pop(watcher):
+            self._queues[queue].watchers.pop(watcher, None)
+        watcher.succeed((message, self.now_ns))
 
     def _transmit(self, link: Link, message: Send) -> None:
         settings, now = self.settings, self.now_ns
@@ -251,14 +273,27 @@ class SimulatedMachine:
         planned = round(state.backlog_ns + settings.link_latency_us * 1000)
         delay = self.schedule.link_ns(planned, round(settings.link_jitter_us * 1000))
         state.last_delivery_ns = max(state.last_delivery_ns, now + delay)
-        messages = self._queues[link.into].messages
+        into = self._queues[link.into]
         arrival = self._env.timeout(state.last_delivery_ns - now)
-        arrival.callbacks.append(lambda _: messages.put(message))  # type: ignore[arg-type]
+        arrival.callbacks.append(lambda _: self._deliver(into, message))
 
     def _receive(self, running: _Running, request: Receive) -> Steps:
-        queue, state = request.queue, self._queues[request.queue]
-        message = yield state.messages.get()
-        state.load -= message.items
+        return self._take(running, self._queues[request.queue].messages.get())
+
+    def _receive_any(self, running: _Running, request: ReceiveAny) -> Steps:
+        states = [self._queues[queue] for queue in request.queues]
+        for state in states:
+            if len(state.messages.items) > len(state.messages.get_queue):
+                return self._take(running, state.messages.get())
+        self._watched[watcher := self._env.event()] = request.queues
+        for place, state in enumerate(states):
+            state.watchers.setdefault(watcher, place)
+        return self._take(running, watcher)
+
+    def _take(self, running: _Running, arrival: simpy.Event) -> Steps:
+        message, delivered_ns = yield arrival
+        state = self._queues[queue := _queue_of(message.to)]
+        state.load, state.delivered_ns = state.load - message.items, delivered_ns
         while state.blocked and _has_room(queue, state, state.blocked[0][0]):
             items, room = state.blocked.popleft()
             state.load += items
@@ -269,10 +304,11 @@ class SimulatedMachine:
     def _acquire(self, running: _Running, request: Acquire) -> Steps:
         if request.lock not in self._locks:
             self._locks[request.lock] = _LockState(simpy.Resource(self._env))
-        state = self._locks[request.lock]
+        state, asked_ns = self._locks[request.lock], self.now_ns
         yield (grant := state.turns.request())
-        state.holder, state.grant = running, grant
+        state.holder, state.grant, waited_ns = running, grant, self.now_ns - asked_ns
         yield from self._work(running, Work(lock=1))
+        return waited_ns
 
     def _release(self, running: _Running, request: Release) -> Steps:
         state = self._locks.get(request.lock)
@@ -306,6 +342,8 @@ def _action(request: Request) -> str:
             return f"send to {_queue_of(to).name}"
         case Receive(queue):
             return f"receive from {queue.name}"
+        case ReceiveAny(queues):
+            return f"receive from {queues[0].name}{' or another' * (len(queues) > 1)}"
         case Acquire(lock) | Release(lock):
             return f"{type(request).__name__.lower()} {lock.name}"
     return "work" if isinstance(request, Work) else "sleep"

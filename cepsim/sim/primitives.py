@@ -1,10 +1,10 @@
 """All that an engine knows of the machine: what its processes yield, and what it can build."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from cepsim.sim.settings import Costs
+from cepsim.sim.settings import Costs, Settings
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +44,8 @@ class Work:
 
 
 class Send(NamedTuple):
+    """Gives back whether it had to wait for room."""
+
     to: Queue | Link
     payload: Any
     items: int = 1  # what it counts as in a queue, and in hand-offs
@@ -57,7 +59,18 @@ class Receive(NamedTuple):
     queue: Queue
 
 
+class ReceiveAny(NamedTuple):
+    """`Receive` from the first of the queues that has a payload, or else from the next to get one.
+
+    Of several waiting processes, the one that lists that queue earliest gets the payload.
+    """
+
+    queues: Sequence[Queue]
+
+
 class Acquire(NamedTuple):
+    """Gives back how long it waited for the lock, in nanoseconds."""
+
     lock: Lock
 
 
@@ -69,7 +82,7 @@ class SleepUntil(NamedTuple):
     time_ns: int
 
 
-Request = Work | Send | Receive | Acquire | Release | SleepUntil
+Request = Work | Send | Receive | ReceiveAny | Acquire | Release | SleepUntil
 Process = Generator[Request, Any, None]
 
 
@@ -79,6 +92,7 @@ class Machine(Protocol):
     workers: list[Core]
     quantum: int  # most events to handle between two yields
     costs: Costs
+    settings: Settings
 
     @property
     def now_ns(self) -> int: ...
@@ -90,6 +104,9 @@ class Machine(Protocol):
         """An accelerator, which never shares a worker's core."""
 
     def queue(self, name: str, capacity: int | None = None) -> Queue: ...
+
+    def delivered_ns(self, queue: Queue) -> int:
+        """When the message that was last received from a queue had entered it."""
 
     def start(self, name: str, core: Core, process: Process) -> None: ...
 
