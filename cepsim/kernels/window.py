@@ -23,9 +23,11 @@ from cepsim.kernels.state import (
     PARTIALS,
     VARIABLE_BITS,
     VARIABLE_MASK,
+    Partial,
     Rows,
     Scratch,
 )
+from cepsim.kernels.watch import is_suppressed
 from cepsim.query.plan import ANCHORED, EACH, END, NEXT, Program
 
 RECORD_STEP, RECORD_HELD, RECORD_LENGTH, RECORD_BINDINGS = range(4)
@@ -129,6 +131,34 @@ def _gap(scratch: Scratch, following: int, first_row: int) -> tuple[int, int]:
 
 
 @inlined
+def _first_seen(
+    program: Program,
+    rows: Rows,
+    visible: Bits,
+    partial: Partial,
+    step: np.record,
+    start: int,
+    stop: int,
+) -> int:
+    """The first row that qualifies for a step and is not suppressed, or else `stop`."""
+    while True:
+        row = first_qualifying(program, rows, visible, partial, step, start, stop)
+        if row >= stop or not is_suppressed(partial, row):
+            return row
+        start = row + 1
+
+
+@inlined
+def next_seen(visible: Bits, partial: Partial, start: int, stop: int) -> int:
+    """The one row that NEXT may take. It decides the outcome even if it does not qualify."""
+    while True:
+        row = first_in_both(visible, visible, start, stop)
+        if row >= stop or not is_suppressed(partial, row):
+            return row
+        start = row + 1
+
+
+@inlined
 def _limit(
     program: Program, rows: Rows, visible: Bits, stretch: Stretch, scratch: Scratch, place: _Place
 ) -> tuple[int, bool]:
@@ -144,16 +174,14 @@ def _limit(
             if place.stop == _RESUMING:
                 continue
             gap_start, gap_stop = _gap(scratch, negation.reference, stretch.first)
-        row = first_qualifying(
-            program, rows, visible, scratch.partial, negation, gap_start, gap_stop
-        )
+        row = _first_seen(program, rows, visible, scratch.partial, negation, gap_start, gap_stop)
         if row < gap_stop:
             if negation.reference >= 0 or step.policy == END:
                 return _REMOVED, False
             # The gap ends at this step, whose event must come no later than the negating one.
             stop, waits = row + 1, False
     if step.policy == NEXT:
-        row = first_in_both(visible, visible, place.cursor, stop)
+        row = next_seen(visible, scratch.partial, place.cursor, stop)
         if row < stop:
             stop, waits = row + 1, False
     elif step.most > step.members and step.policy == EACH and stretch.closing:
@@ -187,7 +215,7 @@ def _select(
             continue
         start = place.cursor + (member < place.member)
         stop = best + (member >= members and 0 <= chosen < members)
-        row = first_qualifying(program, rows, visible, scratch.partial, option, start, stop)
+        row = _first_seen(program, rows, visible, scratch.partial, option, start, stop)
         if row < stop:
             best, chosen = row, member
     return best, chosen
@@ -221,7 +249,7 @@ def _search(
         if stop == _REMOVED:
             pass
         elif step.most == 1:  # the common stage, kept short
-            row = first_qualifying(program, rows, visible, partial, step, cursor, stop)
+            row = _first_seen(program, rows, visible, partial, step, cursor, stop)
             if row < stop:
                 if step.policy == EACH:
                     later = first_in_both(rows.lanes[np.uint32(step.lane)], visible, row + 1, stop)
