@@ -47,9 +47,7 @@ class Sink:
         if count:
             self._parts.append(matches)
             self._events_seen.extend([self._source.taken] * count)
-            self._confirmed_ns.extend(
-                [self._machine.now_ns] * count if at_ns is None else at_ns.tolist()
-            )
+            self._confirmed_ns.extend(self._times(count, at_ns))
         return range(first, first + count)
 
     def confirm_one(
@@ -72,11 +70,17 @@ class Sink:
             head += [self._events.encode(value, wanted.kind), KNOWN] if is_stored else [0, UNKNOWN]
         return self.confirm(Matches(np.array([head], np.int64), np.array(bindings, np.int64)))
 
-    def emit(self, tickets: Iterable[int]) -> None:
+    def emit(self, tickets: Iterable[int], at_ns: Ints | None = None) -> None:
+        """`at_ns` says when each match went out; by default, now."""
         self._emitted.extend(tickets)
-        self._emitted_ns.extend(
-            [self._machine.now_ns] * (len(self._emitted) - len(self._emitted_ns))
-        )
+        self._emitted_ns.extend(self._times(len(self._emitted) - len(self._emitted_ns), at_ns))
+
+    def _times(self, count: int, at_ns: Ints | None) -> list[int]:
+        if at_ns is None:
+            return [self._machine.now_ns] * count
+        if len(at_ns) != count:
+            raise ValueError(f"at_ns has {len(at_ns)} times for {count} matches")
+        return at_ns.tolist()
 
     def delivered(self) -> Delivered:
         order = np.array(self._emitted, np.int64)

@@ -34,14 +34,19 @@ class Source:
         self._arrivals, self.taken = events.arrivals(), 0
         self._due_ns = _due_ns(events, settings.speedup) if settings.pace == "trace" else None
 
-    def take(self) -> Batch:
-        """Wait for the next events, at most a quantum. None are left when the result is empty."""
+    def take(self, gather_ns: int = 0) -> Batch:
+        """Wait for the next events, at most a quantum. None are left when the result is empty.
+
+        At the trace's pace, it waits for those that arrive within `gather_ns` of the first.
+        """
         machine, start = self._machine, self.taken
         stop = min(start + machine.quantum, len(self._arrivals))
         if self._due_ns is not None and start < stop:
-            if self._due_ns[start] > machine.now_ns:
-                yield SleepUntil(int(self._due_ns[start]))
-            stop = start + int(self._due_ns[start:stop].searchsorted(machine.now_ns, "right"))
+            due = self._due_ns[start:stop]
+            last = due.searchsorted(int(due[0]) + gather_ns, "right") - 1 if gather_ns else 0
+            if due[last] > machine.now_ns:
+                yield SleepUntil(int(due[last]))
+            stop = start + int(due.searchsorted(machine.now_ns, "right"))
         positions, self.taken = self._arrivals[start:stop], stop
         self.arrived_ns[positions] = (
             machine.now_ns if self._due_ns is None else self._due_ns[start:stop]
