@@ -4,124 +4,158 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cepsim.engines.batch_scheduling import processing
-from cepsim.engines.batch_scheduling.merger import Report
-from cepsim.engines.batch_scheduling.processing import Holdings, Meter
-from cepsim.engines.batch_scheduling.stream import (
-    CLOSE,
-    KIND_BITS,
-    MARK_BYTES,
-    Stream,
-    event_bytes,
-)
-from cepsim.events.kinds import Floats, Ints
-from cepsim.kernels.bits import no_rows
-from cepsim.kernels.matches import Matches, collect, joined
-from cepsim.kernels.state import CANDIDATES, DONE, PARKED, WINDOW, WORK_KINDS, Allowance, Workspace
-from cepsim.query.plan import LOOKING_BACK, Plan
-from cepsim.sim.engine import Job
+from cepsim.engines.batch_scheduling import timing
+from cepsim.engines.batch_scheduling.messages import Batch, Feedback, Report, Samples
+from cepsim.engines.batch_scheduling.query_operator import Blueprint, Operator, Processed
+from cepsim.engines.batch_scheduling.scheduler import Scheduler
+from cepsim.engines.batch_scheduling.stream import CLOSE, KIND_BITS, KIND_MASK, MARK_BYTES
+from cepsim.kernels.state import WINDOW
+from cepsim.query.plan import LOOKING_BACK
 from cepsim.sim.primitives import Link, Machine, Process, Queue, Receive, Send, Work
+from cepsim.sim.sink import Sink
 
-_WORK_NAMES = ("visit", "condition", "partial", "match")  # in the order that kernels count them
-
-
-class Shared(NamedTuple):
-    """What all of a query's instances start from."""
-
-    stream: Stream
-    held: np.ndarray  # HELD
+_FEEDBACK_BYTES, _SAMPLE_BYTES = 32, 8
+_MOST_SAMPLES = 32  # in one feedback, so that it stays small beside the events
 
 
-def instance(job: Job, machine: Machine, shared: list[Shared], inbox: Queue, out: Link) -> Process:
-    operators: dict[int, _Operator] = {}
-    prices_ns = np.array([machine.costs.of({name: 1}) for name in _WORK_NAMES], np.float64)
-    while (batch := (yield Receive(inbox))) is not None:
-        query, items = batch
-        if query not in operators:
-            operators[query] = _Operator(job.plans[query], shared[query], prices_ns, job.allowance)
-        operator = operators[query]
-        matches, spent_ns, work = operator.process(items, machine)
-        machine.hold(f"query {query} at {inbox.name}", operator.state_bytes())
-        start, end = yield Work(**dict(zip(_WORK_NAMES, work.tolist(), strict=True)))
-        closed = (items[items & (1 << KIND_BITS) - 1 == CLOSE] >> KIND_BITS).tolist()
-        windows, tickets = matches.heads[:, WINDOW].tolist(), range(0)
-        if windows:
-            matches.heads[:, WINDOW] = shared[query].stream.windows["name"][windows]
-            share = spent_ns / (float(work @ prices_ns) or 1)
-            tickets = job.sinks[query].confirm(
-                matches, start + (share * (end - start)).astype(np.int64)
-            )
-        if windows or closed:
-            size_bytes = matches.heads.nbytes + matches.bindings.nbytes + len(closed) * MARK_BYTES
-            report = Report(query, windows, tickets, closed)
-            yield Send(out, report, len(windows) + len(closed), size_bytes=size_bytes)
-    for query in operators:
-        if job.plans[query].windowing.kind == LOOKING_BACK:  # only the stream's end frees a history
-            machine.hold(f"query {query} at {inbox.name}", 0)
-    yield Send(out, None)
+class Deployed(NamedTuple):
+    """A query, as its instances know it."""
+
+    blueprint: Blueprint
+    sink: Sink
+    latencies: timing.Latencies
+    scheduler: type[Scheduler]  # says what feedback it needs
 
 
-class _Operator:
-    """One query on one instance."""
+class Connections(NamedTuple):
+    inbox: Queue
+    to_merger: Link
+    to_splitter: Link | None
 
-    def __init__(self, plan: Plan, shared: Shared, prices_ns: Floats, allowance: Allowance) -> None:
-        self.plan, self.stream, self.prices_ns = plan, shared.stream, prices_ns
-        self.workspace = Workspace(plan, allowance)
-        self.holdings = Holdings(
-            no_rows(len(shared.stream.rows.cells)),
-            np.empty(64, np.int64),
-            shared.held,
-            np.full(shared.stream.groups, -1, np.int32),
-            np.empty(64, np.int64),
-            np.array([-1, -1, 0, 0, 0, 0]),
+
+class Instance:
+    def __init__(
+        self, number: int, machine: Machine, queries: list[Deployed], connections: Connections
+    ) -> None:
+        self.number, self.machine, self.queries = number, machine, queries
+        self.inbox, self.to_merger, self.to_splitter = connections
+        self.operators: dict[int, Operator] = {}
+        self.untold: dict[int, _Untold] = {}
+        self.finished_ns = 0  # its latest batch
+
+    def run(self) -> Process:
+        machine = self.machine
+        while (batch := (yield Receive(self.inbox))) is not None:
+            delivered_ns, query = machine.delivered_ns(self.inbox), batch.query
+            if query not in self.operators:
+                self.operators[query] = Operator(self.queries[query].blueprint, machine)
+                self.untold[query] = _Untold()
+            processed = self.operators[query].process(batch.items)
+            machine.hold(self._owner(query), self.operators[query].state_bytes())
+            worked = yield Work(**processed.work)
+            slowness = self._serve(batch, processed, delivered_ns, worked)
+            is_close = batch.items & KIND_MASK == CLOSE
+            closed = int(np.count_nonzero(is_close))
+            if closed or len(processed.found_at):
+                yield self._report(batch, processed, is_close, delivered_ns, slowness)
+            if self.to_splitter and (feedback := self._feedback(batch, processed.taken, closed)):
+                samples = len(feedback.samples.types) if feedback.samples else 0
+                size_bytes = _FEEDBACK_BYTES + samples * _SAMPLE_BYTES
+                yield Send(self.to_splitter, feedback, size_bytes=size_bytes)
+        for query, operator in self.operators.items():
+            if operator.plan.windowing.kind == LOOKING_BACK:  # only the end frees a history
+                machine.hold(self._owner(query), 0)
+        yield Send(self.to_merger, None)
+        if self.to_splitter:
+            yield Send(self.to_splitter, None)
+
+    def _owner(self, query: int) -> str:
+        return f"query {query} at {self.inbox.name}"
+
+    def _serve(
+        self, batch: Batch, processed: Processed, delivered_ns: int, worked: tuple[int, int]
+    ) -> float:
+        """Record each item's times. Returns how many times its cost the work took."""
+        start, end = worked
+        latencies, taken = self.queries[batch.query].latencies, processed.taken
+        slowness = (end - start) / (self.machine.costs.of(processed.work) or 1)
+        free_at, hand_off = start, 0.0  # the machine has charged the hand-offs before and after
+        if len(batch.early_ns):
+            free_at, hand_off = self.finished_ns, float(self.machine.costs.hand_off_ns)
+        pace = slowness, hand_off
+        took = timing.serve(
+            taken, batch.early_ns, float(free_at - delivered_ns), pace, latencies.worst
         )
+        self.finished_ns = delivered_ns + round(took)
+        if latencies.batches:
+            latencies.batches[self.number].append(timing.Served(batch.items, delivered_ns, taken))
+        return slowness
 
-    def state_bytes(self) -> int:
-        cursors = self.holdings.cursors.tolist()
-        retained = cursors[processing.ROWS_END] - cursors[processing.OLDEST_ROW]
-        return retained * event_bytes(self.stream) + 8 * cursors[processing.LIVE_WORDS]
+    def _report(
+        self,
+        batch: Batch,
+        processed: Processed,
+        is_close: np.ndarray,
+        delivered_ns: int,
+        slowness: float,
+    ) -> Send:
+        matches, found_at, taken, _ = processed
+        deployed, closed = self.queries[batch.query], (batch.items[is_close] >> KIND_BITS).tolist()
+        windows, tickets, found = matches.heads[:, WINDOW].tolist(), range(0), np.empty(0)
+        if windows:
+            matches.heads[:, WINDOW] = deployed.blueprint.stream.windows["name"][windows]
+            found = taken["start"][found_at["item"]] + found_at["cost"] * slowness
+            tickets = deployed.sink.confirm(matches, delivered_ns + found.astype(np.int64))
+        count, early_ns = len(windows) + len(closed), None
+        size_bytes = matches.heads.nbytes + matches.bindings.nbytes + len(closed) * MARK_BYTES
+        if len(batch.early_ns):
+            ends = taken["start"] + taken["processing"]
+            sent = (
+                self.machine.now_ns - delivered_ns + timing.bulk_ns(self.machine, count, size_bytes)
+            )
+            early_ns = sent - np.concatenate([ends[found_at["item"]], ends[is_close]])
+        report = Report(batch.query, windows, tickets, closed, early_ns)
+        return Send(self.to_merger, report, count, size_bytes=size_bytes)
 
-    def process(self, items: Ints, machine: Machine) -> tuple[Matches, Floats, Ints]:
-        """The matches of a batch, its cost up to each, and the work that it took."""
-        self._make_room_to_retain(len(items))
-        plan, workspace, cursors = self.plan, self.workspace, self.holdings.cursors
-        work, parts, spent = np.zeros(WORK_KINDS, np.int64), [], []
-        purged = cursors[processing.OLDEST_ROW]
-        while True:
-            meter = Meter(self.prices_ns, work, np.empty(len(workspace.found.heads)))
-            head = plan.program, self.stream, self.holdings, items
-            tail = meter, workspace.scratch, workspace.found
-            if plan.windowing.kind == LOOKING_BACK:
-                status, done = processing.process_back(*head, plan.windowing.span, *tail)
-            else:
-                status, done = processing.process_forward(*head, *tail)
-            parts.append(collect(workspace).copy())
-            spent.append(meter.spent_ns[: len(parts[-1].heads)])
-            if status == DONE:
-                break
-            items = items[done:]
-            if status == processing.NEEDS_ARENA:
-                self._repack_arena(machine)
-            else:
-                workspace.recover(status)
-        if cursors[processing.OLDEST_ROW] > purged:
-            machine.probe("purge")
-        return joined(parts, plan), np.concatenate(spent), work
+    def _feedback(self, batch: Batch, taken: np.ndarray, closed: int) -> Feedback | None:
+        untold, operator = self.untold[batch.query], self.operators[batch.query]
+        untold.taken.append(taken)
+        untold.closed += closed
+        is_bundle, is_busy = len(batch.early_ns) > 0, operator.has_open_windows
+        if is_busy and not is_bundle and self.finished_ns - untold.since_ns < batch.feedback_ns:
+            return None
+        self.untold[batch.query] = _Untold(self.finished_ns)
+        rows, overlaps, samples, queuing, processing = (
+            np.concatenate([each[field] for each in untold.taken])
+            for field in ("row", "overlap", "sample", "queuing", "processing")
+        )
+        events, latency_ns, sampled = overlaps.nonzero()[0], 0.0, None
+        if len(events) and (is_busy or operator.plan.windowing.kind == LOOKING_BACK):
+            latency_ns = queuing[events[-1]] + processing[events[-1]]
+        if len(events) and self.queries[batch.query].scheduler.needs_samples:
+            few = _spread_out(events)
+            weights = overlaps[few] * (len(events) / len(few))
+            sampled = Samples(operator.stream.type_of[rows[few]], samples[few], weights)
+        early_ns = self.machine.now_ns - self.finished_ns if is_bundle else 0
+        return Feedback(
+            batch.query, self.number, len(untold.taken), untold.closed, self.finished_ns,
+            latency_ns, sampled, early_ns,
+        )  # fmt: skip
 
-    def _make_room_to_retain(self, more: int) -> None:
-        retained, cursors = self.holdings.retained, self.holdings.cursors
-        if cursors[processing.ROWS_END] + more > len(retained):
-            kept = retained[cursors[processing.OLDEST_ROW] : cursors[processing.ROWS_END]]
-            cursors[processing.OLDEST_ROW], cursors[processing.ROWS_END] = 0, len(kept)
-            room = np.empty(len(kept) + 4 * more + 64, np.int64)
-            self.holdings = self.holdings._replace(retained=np.concatenate([kept, room]))
 
-    def _repack_arena(self, machine: Machine) -> None:
-        counts, allowance = self.workspace.scratch.partial.counts, self.workspace.allowance
-        needed = self.holdings.cursors[processing.LIVE_WORDS] + counts[PARKED] + counts[CANDIDATES]
-        old = self.holdings.arena
-        size = max(3 * int(needed), min(2 * len(old), 1 << 14), len(old))
-        allowance.spend(8 * (size - len(old)), self.plan.name, "partial matches")
-        processing.move_states(self.holdings, arena := np.empty(size, np.int64))
-        self.holdings = self.holdings._replace(arena=arena)
-        machine.probe("partial matches repacked")
+class _Untold:
+    """What an instance has done for a query since its last feedback."""
+
+    def __init__(self, since_ns: int = 0) -> None:
+        self.since_ns, self.closed = since_ns, 0
+        self.taken: list[np.ndarray] = []
+
+
+def _spread_out(events: np.ndarray) -> np.ndarray:
+    """At uneven steps, which cannot fall in with a stream whose types take turns."""
+    if len(events) <= _MOST_SAMPLES:
+        return events
+    return events[(_GOLDEN_STEPS * len(events)).astype(np.int64)]
+
+
+_GOLDEN_STEPS = np.arange(_MOST_SAMPLES) * 0.6180339887498949 % 1

@@ -4,67 +4,71 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cepsim.engines.batch_scheduling.stream import CLOSE, EVENT, KIND_BITS, OPEN, Stream
-from cepsim.events.kinds import INT_MAX, Floats, Ints
-from cepsim.kernels.bits import Bits, add, remove
-from cepsim.kernels.jit import hot_kernel, inlined, int64, kernel
+from cepsim.engines.batch_scheduling.holdings import (
+    ARENA_END,
+    EVERY_LANE,
+    LANE_BITS,
+    NODES_END,
+    OLDEST_ROW,
+    ROWS_END,
+    Holdings,
+    close_window,
+    next_open,
+    open_window,
+    purge_oldest,
+    retain,
+    store,
+    wake,
+)
+from cepsim.engines.batch_scheduling.stream import EVENT, KIND_BITS, KIND_MASK, OPEN, Stream
+from cepsim.events.kinds import Floats, Ints
+from cepsim.kernels.bits import add, has
+from cepsim.kernels.jit import hot_kernel, inlined, int64
 from cepsim.kernels.rule import History, detect
 from cepsim.kernels.settle import settle
 from cepsim.kernels.state import (
     CANDIDATES,
+    CONDITIONS,
     DONE,
+    HALTED,
     MATCH_COUNT,
     PARKED,
     VISITS,
     WORK_KINDS,
     Found,
+    Rows,
     Scratch,
 )
-from cepsim.kernels.window import Stretch, advance
-from cepsim.query.plan import CLOCK, POSITION, Program, record
+from cepsim.kernels.window import RECORD_BINDINGS, Stretch, advance
+from cepsim.query.plan import CLOCK, Program, record
 
-# What an instance knows of a window. Its partial matches are `length` words of the arena.
-# Open windows are in two lists: their group's, newest first, and the instance's, oldest first.
-HELD = record(
-    done=np.int64,
-    offset=np.int64,
-    length=np.int64,
-    older=np.int32,
-    newer=np.int32,
-    is_open=np.int32,
+NEEDS_ARENA, NEEDS_NODES = -1, -2
+
+# What one item took. Times are in nanoseconds.
+TAKEN = record(
+    row=np.int64,  # the event that it stands for, or -1
+    overlap=np.int64,  # the windows that this was processed in
+    positions=np.int64,  # the sum of its positions in them
+    reported=np.int64,  # matches and closings
+    lot=np.int64,  # decides which of the windows is sampled
+    sample=np.float64,  # its cost in that one
+    cost=np.float64,
+    queuing=np.float64,  # `timing.serve` fills in these
+    processing=np.float64,
+    start=np.float64,
 )
-
-NEEDS_ARENA = -1
-
-# `Holdings.cursors`. The events that an instance keeps are `retained[OLDEST_ROW:ROWS_END]`.
-OLDEST_WINDOW, NEWEST_WINDOW, OLDEST_ROW, ROWS_END, ARENA_END, LIVE_WORDS = range(6)
-
-
-class Holdings(NamedTuple):
-    present: Bits  # the events that have reached the instance and are not yet purged
-    retained: Ints
-    windows: np.ndarray  # HELD; one array serves all instances, since a window has one owner
-    newest: np.ndarray  # by group
-    arena: Ints
-    cursors: Ints
+# When a match was found: in which item, and at what cost into it.
+FOUND_AT = record(item=np.int64, cost=np.float64)
 
 
 class Meter(NamedTuple):
-    """The work of one batch."""
+    """The work of one batch of items."""
 
-    prices_ns: Floats
+    prices_ns: Floats  # of the kernels' kinds of work
+    declared_ns: Floats  # [type, (event, position)]
     work: Ints
-    spent_ns: Floats  # for each match found, the cost of the batch up to it
-
-
-@inlined
-def _charge(meter: Meter, scratch: Scratch, found: Found, matches_before: int) -> None:
-    spent = 0.0
-    for kind in range(WORK_KINDS):
-        meter.work[kind] += scratch.partial.counts[kind]
-        spent += meter.work[kind] * meter.prices_ns[kind]
-    for match in range(matches_before, found.counts[MATCH_COUNT]):
-        meter.spent_ns[match] = spent
+    taken: np.ndarray  # TAKEN, by item
+    found_at: np.ndarray  # FOUND_AT, by match
 
 
 @inlined
@@ -72,20 +76,38 @@ def _start_counting(scratch: Scratch) -> None:
     """Counts start anew for each step, so that one which is tried again is charged once."""
     for kind in range(WORK_KINDS):
         scratch.partial.counts[kind] = 0
-    scratch.partial.counts[VISITS] = 1
 
 
 @inlined
-def _retain(holdings: Holdings, row: int) -> None:
-    add(holdings.present, row)
-    holdings.retained[holdings.cursors[ROWS_END]] = row
-    holdings.cursors[ROWS_END] += 1
+def _counted_ns(meter: Meter, scratch: Scratch) -> float:
+    cost = 0.0
+    for kind in range(WORK_KINDS):
+        meter.work[kind] += scratch.partial.counts[kind]
+        cost += scratch.partial.counts[kind] * meter.prices_ns[kind]
+    return cost
 
 
 @inlined
-def is_before_windows(position: int, oldest_open: int) -> bool:
-    """An event may be purged once it precedes every open window."""
-    return position < oldest_open
+def _charge_event(
+    meter: Meter, item: int, of_type: int, window: int, position: int, cost: float
+) -> None:
+    """Add an event's cost in one window: what was counted, and what its type declares."""
+    taken, declared = meter.taken[np.uint64(item)], meter.declared_ns
+    cost += declared[np.uint64(of_type), 0] + declared[np.uint64(of_type), 1] * position
+    taken.cost += cost
+    taken.overlap += 1
+    taken.positions += position
+    lot = (window * 40_503 + taken.row * 30_011) & 0xFFFF
+    if lot >= taken.lot:
+        taken.lot, taken.sample = lot, cost
+
+
+@inlined
+def _note_matches(meter: Meter, item: int, found: Found, matches_before: int) -> None:
+    taken = meter.taken[np.uint64(item)]
+    for match in range(matches_before, found.counts[MATCH_COUNT]):
+        meter.found_at[match].item, meter.found_at[match].cost = item, taken.cost
+        taken.reported += 1
 
 
 @inlined
@@ -95,39 +117,11 @@ def is_out_of_reach(clock: int, terminator_clock: int, span: int) -> bool:
 
 
 @inlined
-def _purge_oldest(holdings: Holdings) -> None:
-    remove(holdings.present, holdings.retained[holdings.cursors[OLDEST_ROW]])
-    holdings.cursors[OLDEST_ROW] += 1
-
-
-@inlined
-def _open(stream: Stream, holdings: Holdings, window: int) -> None:
-    held, first, cursors = holdings.windows[window], stream.windows[window].first, holdings.cursors
-    held.done, held.length, held.is_open, held.newer = first, 0, True, -1
-    held.older, holdings.newest[stream.group_of[first]] = (
-        holdings.newest[stream.group_of[first]],
-        window,
-    )
-    if cursors[OLDEST_WINDOW] < 0:
-        cursors[OLDEST_WINDOW] = window
-    else:
-        holdings.windows[cursors[NEWEST_WINDOW]].newer = window
-    cursors[NEWEST_WINDOW] = window
-
-
-@inlined
-def _close(stream: Stream, holdings: Holdings, window: int) -> None:
-    cursors, windows = holdings.cursors, holdings.windows
-    windows[window].is_open = False
-    while cursors[OLDEST_WINDOW] >= 0 and not windows[cursors[OLDEST_WINDOW]].is_open:
-        cursors[OLDEST_WINDOW] = windows[cursors[OLDEST_WINDOW]].newer
-    oldest = (
-        stream.windows[cursors[OLDEST_WINDOW]].opens if cursors[OLDEST_WINDOW] >= 0 else INT_MAX
-    )
-    while cursors[OLDEST_ROW] < cursors[ROWS_END] and is_before_windows(
-        stream.rows.cells[holdings.retained[cursors[OLDEST_ROW]], POSITION], oldest
-    ):
-        _purge_oldest(holdings)
+def _lanes_of(rows: Rows, row: int) -> int:
+    lanes = EVERY_LANE
+    for lane in range(len(rows.lanes)):
+        lanes |= int64(has(rows.lanes[lane], row)) << lane % LANE_BITS
+    return lanes
 
 
 @inlined
@@ -140,31 +134,32 @@ def _advance(
     scratch: Scratch,
     found: Found,
 ) -> int:
-    held, cursors, counts = holdings.windows[window], holdings.cursors, scratch.partial.counts
+    held, cursors = holdings.windows[np.uint64(window)], holdings.cursors
+    counts, sleepers = scratch.partial.counts, holdings.sleepers
     state = holdings.arena[held.offset : held.offset + held.length]
+    _start_counting(scratch)
     status = advance(program, stream.rows, holdings.present, stretch, state, scratch)
     if status != DONE:
         return status
     if cursors[ARENA_END] + counts[PARKED] + counts[CANDIDATES] > len(holdings.arena):
         return NEEDS_ARENA
+    free_nodes = len(sleepers.nodes) - cursors[NODES_END]
+    if sleepers.step >= 0 and counts[PARKED] > free_nodes * RECORD_BINDINGS:
+        return NEEDS_NODES
     if counts[CANDIDATES]:
         status = settle(program, stream.rows, holdings.present, window, scratch, found)
         if status != DONE:
             return status
-    if counts[PARKED] > held.length:
-        held.offset, cursors[ARENA_END] = cursors[ARENA_END], cursors[ARENA_END] + counts[PARKED]
-    for word in range(counts[PARKED]):
-        holdings.arena[np.uint64(held.offset + word)] = scratch.parked[word]
-    cursors[LIVE_WORDS] += counts[PARKED] - held.length
-    held.done, held.length = stretch.stop, counts[PARKED]
+    store(stream, holdings, window, scratch.parked, counts[PARKED])
     return DONE
 
 
 @inlined
-def _next_open(holdings: Holdings, window: int) -> int:
-    while window >= 0 and not holdings.windows[window].is_open:
-        window = holdings.windows[window].older
-    return window
+def _look_ns(meter: Meter, compared: int) -> float:
+    """Charge for looking at an event in a window, and for comparing it with so many sleepers."""
+    meter.work[VISITS] += 1 + compared
+    meter.work[CONDITIONS] += compared
+    return (1 + compared) * meter.prices_ns[VISITS] + compared * meter.prices_ns[CONDITIONS]
 
 
 @hot_kernel
@@ -173,40 +168,62 @@ def process_forward(
     stream: Stream,
     holdings: Holdings,
     items: Ints,
+    start: int,
     meter: Meter,
     scratch: Scratch,
     found: Found,
 ) -> tuple[int, int]:
     """Returns a status and how many items are finished. Matches name a window by its index."""
-    for index in range(len(items)):
-        kind, value = items[index] & (1 << KIND_BITS) - 1, items[index] >> KIND_BITS
-        window = value
+    for index in range(start, len(items)):
+        kind, value = items[index] & KIND_MASK, items[index] >> KIND_BITS
+        taken, is_event = meter.taken[index], kind == EVENT
+        taken.row, window, lanes, of_type, meets_sleepers = -1, value, -1, 0, False
+        if scratch.halt[0]:
+            return HALTED, index
         if kind == OPEN:
-            _open(stream, holdings, window)
+            open_window(stream, holdings, window)
             continue
-        if kind == EVENT:
+        if is_event:
             add(holdings.present, value)
-            group = stream.group_of[value]
-            window = holdings.newest[group] = _next_open(holdings, int64(holdings.newest[group]))
-        while window >= 0:
-            held, first = holdings.windows[window], int64(stream.windows[window].first)
-            stretch = Stretch(
-                first, held.done, held.done if kind == CLOSE else value + 1, kind == CLOSE
+            group, of_type = stream.group_of[value], stream.type_of[value]
+            window = holdings.newest[group] = next_open(holdings, int64(holdings.newest[group]))
+            taken.row, lanes = value, _lanes_of(stream.rows, value)
+            meets_sleepers = holdings.sleepers.step >= 0 and has(
+                stream.rows.lanes[holdings.sleepers.lane], value
             )
-            is_new = kind == CLOSE or stretch.start < stretch.stop
-            if is_new and (held.length or held.done == first < stretch.stop):
-                _start_counting(scratch)
-                matches_before = found.counts[MATCH_COUNT]
-                status = _advance(program, stream, holdings, window, stretch, scratch, found)
-                if status != DONE:
-                    return status, index
-                _charge(meter, scratch, found, matches_before)
-            held.older = _next_open(holdings, int64(held.older))
-            window = held.older if kind == EVENT else -1
-        if kind == EVENT:
-            _retain(holdings, value)
+            if meets_sleepers and not wake(stream, holdings, value):
+                return NEEDS_ARENA, index
+        while window >= 0:
+            held = holdings.windows[np.uint64(window)]
+            first, done, compared = (
+                int64(held.first),
+                int64(held.done),
+                held.asleep * meets_sleepers,
+            )
+            stop = value + 1 if is_event else done
+            if done < stop or not is_event:  # or else this is a second try, and it has had its turn
+                is_alive = held.length > 0 or held.asleep > 0 or done == first < stop
+                cost, matches_before = 0.0, found.counts[MATCH_COUNT]
+                if is_alive and held.listens & lanes:
+                    stretch = Stretch(first, done, stop, not is_event)
+                    status = _advance(program, stream, holdings, window, stretch, scratch, found)
+                    if status != DONE:
+                        return status, index
+                    cost = _counted_ns(meter, scratch)
+                if is_alive:
+                    cost += _look_ns(meter, int64(compared))
+                if is_event:
+                    _charge_event(meter, index, of_type, window, value - first, cost)
+                else:
+                    taken.cost, taken.reported = cost, 1
+                _note_matches(meter, index, found, matches_before)
+                held.done = stop
+            held.older = next_open(holdings, int64(held.older))
+            window = int64(held.older) if is_event else -1
+        if is_event:
+            retain(holdings, value)
         else:
-            _close(stream, holdings, value)
+            close_window(stream, holdings, value)
     return DONE, len(items)
 
 
@@ -216,16 +233,19 @@ def process_back(
     stream: Stream,
     holdings: Holdings,
     items: Ints,
+    start: int,
     span: int,
     meter: Meter,
     scratch: Scratch,
     found: Found,
 ) -> tuple[int, int]:
+    """A rule's work is all its terminator's, so the window's CLOSE stands for that event."""
     cells, cursors = stream.rows.cells, holdings.cursors
-    for index in range(len(items)):
-        kind, value = items[index] & (1 << KIND_BITS) - 1, items[index] >> KIND_BITS
+    for index in range(start, len(items)):
+        kind, value, taken = items[index] & KIND_MASK, items[index] >> KIND_BITS, meter.taken[index]
         if kind == EVENT:
-            _retain(holdings, value)
+            taken.row = value
+            retain(holdings, value)
             continue
         first, terminator = (
             int64(stream.windows[value].first),
@@ -234,24 +254,15 @@ def process_back(
         while cursors[OLDEST_ROW] < cursors[ROWS_END] and is_out_of_reach(
             cells[holdings.retained[cursors[OLDEST_ROW]], CLOCK], cells[terminator, CLOCK], span
         ):
-            _purge_oldest(holdings)
+            purge_oldest(holdings)
         _start_counting(scratch)
         matches_before = found.counts[MATCH_COUNT]
         history = History(first, terminator, holdings.present, holdings.present)
         status = detect(program, stream.rows, history, value, scratch, found)
         if status != DONE:
             return status, index
-        _charge(meter, scratch, found, matches_before)
+        taken.row, taken.reported = terminator, 1
+        cost = _counted_ns(meter, scratch) + _look_ns(meter, int64(0))
+        _charge_event(meter, index, stream.type_of[terminator], value, terminator - first, cost)
+        _note_matches(meter, index, found, matches_before)
     return DONE, len(items)
-
-
-@kernel
-def move_states(holdings: Holdings, arena: Ints) -> None:
-    """Pack the open windows' partial matches into a new arena."""
-    window, end = holdings.cursors[OLDEST_WINDOW], 0
-    while window >= 0:
-        held = holdings.windows[window]
-        for word in range(held.length):
-            arena[end + word] = holdings.arena[held.offset + word]
-        held.offset, end, window = end, end + held.length, held.newer
-    holdings.cursors[ARENA_END] = end

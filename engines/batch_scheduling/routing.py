@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cepsim.engines.batch_scheduling.stream import CLOSE, EVENT, KIND_BITS, OPEN, Stream
+from cepsim.engines.batch_scheduling.stream import CLOSE, EVENT, KIND_BITS, KIND_MASK, OPEN, Stream
 from cepsim.events.kinds import Ints
 from cepsim.kernels.bits import Bits, add, has
 from cepsim.kernels.edges import latest_clock
@@ -14,7 +14,10 @@ from cepsim.kernels.state import VISITS, Partial
 from cepsim.query import plan as p
 
 # What the splitter knows of a window. A group's open windows form a list, from the newest.
-TRACKED = p.record(latest=np.int64, older=np.int64, instance=np.int32, is_open=np.int32)
+# `stop` is where its rows end, once it has closed.
+TRACKED = p.record(
+    latest=np.int64, older=np.int32, stop=np.int32, instance=np.int32, is_open=np.int32
+)
 
 NEXT_TO_OPEN, NEXT_TO_EXPIRE, OPEN_NOW = range(3)
 
@@ -31,6 +34,9 @@ class Routes(NamedTuple):
     ticks: Ints
 
 
+Sorted = tuple[Ints, Ints, Ints]  # see `_by_instance`
+
+
 @kernel
 def set_deadlines(windowing: p.Windowing, stream: Stream, tracked: np.ndarray) -> None:
     for index in range(len(tracked)):
@@ -39,6 +45,7 @@ def set_deadlines(windowing: p.Windowing, stream: Stream, tracked: np.ndarray) -
         if windowing.kind == p.HOPPING:
             origin = window.name * windowing.hop
         tracked[index].latest = latest_clock(origin, windowing.span)
+        tracked[index].stop = window.stop
 
 
 @inlined
@@ -104,21 +111,24 @@ def _expire(routes: Routes, clock: int, items: list[int]) -> None:
 
 
 @helper
-def _by_instance(items: list[int], instances: int) -> tuple[Ints, Ints]:
-    """The items sorted by instance, and for each instance its items' end and its event count."""
+def _by_instance(items: list[int], made: Ints, instances: int) -> Sorted:
+    """The items sorted by instance, the index of the event that caused each, and for each instance
+    its items' end and its event count. `made` counts the items up to and with each event."""
     tally = np.zeros((instances, 2), np.int64)
     for item in items:
         tally[item & (1 << _INSTANCE_BITS) - 1, 0] += 1
     total = 0
     for instance in range(instances):
         tally[instance, 0], total = total, total + tally[instance, 0]
-    ordered = np.empty(total, np.int64)
-    for item in items:
+    ordered, causes, cause = np.empty(total, np.int64), np.empty(total, np.int64), 0
+    for index, item in enumerate(items):
+        while cause < len(made) and made[cause] <= index:
+            cause += 1
         instance, content = item & (1 << _INSTANCE_BITS) - 1, item >> _INSTANCE_BITS
-        ordered[tally[instance, 0]] = content
+        ordered[tally[instance, 0]], causes[tally[instance, 0]] = content, cause
         tally[instance, 0] += 1
-        tally[instance, 1] += content & (1 << KIND_BITS) - 1 == EVENT
-    return ordered, tally
+        tally[instance, 1] += content & KIND_MASK == EVENT
+    return ordered, causes, tally
 
 
 @kernel
@@ -129,10 +139,11 @@ def route_forward(
     routes: Routes,
     partial: Partial,
     positions: Ints,
-) -> tuple[Ints, Ints]:
+) -> Sorted:
     """PATTERN queries. No positions means that the stream has ended, which closes all windows."""
     items, cursors, tracked = [int64(0) for _ in range(0)], routes.cursors, routes.windows
-    for position in positions:
+    made = np.empty(len(positions), np.int64)
+    for index, position in enumerate(positions):
         if routes.clock == p.TICKS:
             _expire(routes, routes.ticks[position], items)
         while cursors[NEXT_TO_OPEN] < len(tracked):
@@ -151,27 +162,30 @@ def route_forward(
                 if is_first_sending(routes, window, row):
                     items.append(_item(routes, window, int64(EVENT), row))
                 if _is_last(windowing, program, stream, routes, partial, window, row):
+                    tracked[window].stop = row + 1
                     items.append(_closing(routes, window))
                 newer = window
             elif newer < 0:
                 routes.newest[stream.group_of[row]] = tracked[window].older
             else:
                 tracked[newer].older = tracked[window].older
-            window = tracked[window].older
+            window = int64(tracked[window].older)
         if routes.clock == p.POSITIONS:
             _expire(routes, position + 1, items)
+        made[index] = len(items)
     if len(positions) == 0:
         for window in range(cursors[NEXT_TO_OPEN]):
             if tracked[window].is_open:
                 items.append(_closing(routes, window))
-    return _by_instance(items, len(routes.sent))
+    return _by_instance(items, made, len(routes.sent))
 
 
 @kernel
-def route_back(stream: Stream, routes: Routes, positions: Ints) -> tuple[Ints, Ints]:
+def route_back(stream: Stream, routes: Routes, positions: Ints) -> Sorted:
     """TESLA rules. A terminator's instance gets the part of its history that it does not have."""
     items, cursors = [int64(0) for _ in range(0)], routes.cursors
-    for position in positions:
+    made = np.empty(len(positions), np.int64)
+    for index, position in enumerate(positions):
         window = cursors[NEXT_TO_OPEN]
         while window < len(routes.windows) and stream.windows[window].opens <= position:
             start = stop = int64(stream.windows[window].stop)
@@ -183,5 +197,5 @@ def route_back(stream: Stream, routes: Routes, positions: Ints) -> tuple[Ints, I
                 items.append(_item(routes, window, int64(EVENT), row))
             items.append(_item(routes, window, int64(CLOSE), window))
             window += 1
-        cursors[NEXT_TO_OPEN] = window
-    return _by_instance(items, len(routes.sent))
+        cursors[NEXT_TO_OPEN], made[index] = window, len(items)
+    return _by_instance(items, made, len(routes.sent))

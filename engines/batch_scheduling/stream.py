@@ -14,6 +14,7 @@ from cepsim.query.plan import POSITION, Plan
 # An item from the splitter is a row or a window's index, with its kind in the low bits.
 EVENT, OPEN, CLOSE = range(3)
 KIND_BITS = 2
+KIND_MASK = (1 << KIND_BITS) - 1
 MARK_BYTES = 16  # a window's OPEN or CLOSE on the wire
 
 
@@ -24,6 +25,7 @@ class Stream(NamedTuple):
     row_at: Ints  # by position; -1 for an event that the column filters rule out
     group_of: Ints  # by row
     groups: int
+    type_of: Ints  # by row; an index into `type_names`
     windows: np.ndarray  # WINDOW, in the order they open; the splitter finds forward ends itself
 
 
@@ -34,7 +36,17 @@ def stream_for(plan: Plan, events: EventTable, allowance: Allowance) -> Stream:
     windows = cut_windows(plan, rows, starts, (0, len(events)), allowance, until=False)
     windows = windows.take(np.argsort(windows["opens"], kind="stable"))
     group_of = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-    return Stream(rows, row_at, group_of, len(starts) - 1, windows)
+    types = events.cells[events.columns["type"].slot][rows.cells[:, POSITION]]
+    ranks = np.array([events.string_rank(name)[0] for name in type_names(events)], np.int64)
+    return Stream(rows, row_at, group_of, len(starts) - 1, ranks.searchsorted(types), windows)
+
+
+def type_names(events: EventTable) -> list[str]:
+    return sorted(events.types)
+
+
+def values_of(items: Ints, kind: int) -> Ints:
+    return items[items & KIND_MASK == kind] >> KIND_BITS
 
 
 def event_bytes(stream: Stream) -> int:
