@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numba.extending import register_jitable
 
 from cepsim.events.kinds import INT_MAX, INT_MIN, Floats, Ints
 from cepsim.kernels.jit import inlined, part
@@ -15,6 +16,17 @@ Value = tuple[int, int]  # cell, state
 Total = tuple[int, int, int]  # count, high, low
 
 _LOW_HALF = 2**32 - 1
+
+
+# A GPU would round these two differently, so the CUDA kernels bring versions of their own.
+@register_jitable(forceinline=True)
+def product(a: float, b: float) -> float:
+    return a * b
+
+
+@register_jitable(forceinline=True, error_model="numpy")
+def remainder(a: float, b: float) -> float:
+    return a % b
 
 
 @inlined
@@ -77,7 +89,7 @@ def float_arithmetic(mode: int, a: float, b: float) -> Value:
         return float_value(a * b)
     if b == 0:
         return 0, UNKNOWN
-    return float_value(a / b if mode == DIVIDE else a % b)
+    return float_value(a / b if mode == DIVIDE else remainder(a, b))
 
 
 @inlined
@@ -131,5 +143,5 @@ def correlation(offsets: Ints, items: Floats, one: int, other: int) -> Value:
     ab = aa = bb = 0.0
     for i in range(length):
         x, y = items[a + i] - mean_a, items[b + i] - mean_b
-        ab, aa, bb = ab + x * y, aa + x * x, bb + y * y
+        ab, aa, bb = ab + product(x, y), aa + product(x, x), bb + product(y, y)
     return float_arithmetic(DIVIDE, ab, math.sqrt(aa * bb))

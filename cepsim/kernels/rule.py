@@ -7,7 +7,7 @@ import numpy as np
 from cepsim.kernels.bits import Bits, first_in_both, last_in_both
 from cepsim.kernels.edges import earliest_clock, first_after
 from cepsim.kernels.jit import inlined, int64
-from cepsim.kernels.numbers import KNOWN, finish, fold
+from cepsim.kernels.numbers import KNOWN, Total, Value, finish, fold
 from cepsim.kernels.qualify import first_qualifying, passes
 from cepsim.kernels.settle import add_head, has_room, publish
 from cepsim.kernels.state import (
@@ -104,6 +104,21 @@ def _select(
 
 
 @inlined
+def fold_row(rows: Rows, step: np.record, total: Total, row: int) -> Total:
+    cell = rows.cells[np.uint64(row), np.uint32(step.column)]
+    if cell != rows.null or step.function == COUNT:
+        return fold(step.function, step.is_float, total, cell)
+    return total
+
+
+@inlined
+def aggregate_value(step: np.record, total: Total) -> Value:
+    """In a rule, the sum of nothing is 0."""
+    cell, state = finish(step.function, step.is_float, total)
+    return cell, KNOWN if step.function == SUM and total[0] == 0 else state
+
+
+@inlined
 def _aggregate(
     program: Program, rows: Rows, history: History, partial: Partial, index: int
 ) -> None:
@@ -113,15 +128,9 @@ def _aggregate(
         row = first_qualifying(program, rows, history.present, partial, step, row, stop)
         if row == stop:
             break
-        cell = rows.cells[np.uint64(row), np.uint32(step.column)]
-        if cell != rows.null or step.function == COUNT:
-            total = fold(step.function, step.is_float, total, cell)
-        row += 1
-    cell, state = finish(step.function, step.is_float, total)
+        total, row = fold_row(rows, step, total, row), row + 1
     register = index - program.entries[RULE_FILTERS] - 1
-    is_empty_sum = step.function == SUM and total[0] == 0
-    partial.registers[register, 0] = cell
-    partial.registers[register, 1] = KNOWN if is_empty_sum else state
+    partial.registers[register, 0], partial.registers[register, 1] = aggregate_value(step, total)
 
 
 @inlined
