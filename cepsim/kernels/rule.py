@@ -24,6 +24,7 @@ from cepsim.kernels.state import (
     Rows,
     Scratch,
 )
+from cepsim.kernels.watch import is_suppressed
 from cepsim.query.plan import (
     CLOCK,
     COUNT,
@@ -97,6 +98,8 @@ def _select(
             if row == stop:
                 return -1
             start = row + 1
+        if level and is_suppressed(partial, row):
+            continue
         partial.bound[np.uint64(level)] = row
         if not _is_negated(program, rows, history, partial, step):
             partial.counts[PARTIALS] += 1
