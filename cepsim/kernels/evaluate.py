@@ -22,7 +22,7 @@ from cepsim.kernels.numbers import (
     sign_of_difference,
     to_float,
 )
-from cepsim.kernels.state import OVERFLOWED, VARIABLE_BITS, VARIABLE_MASK, Partial, Rows
+from cepsim.kernels.state import CONDITIONS, OVERFLOWED, VARIABLE_BITS, VARIABLE_MASK, Partial, Rows
 from cepsim.query import plan as p
 
 
@@ -95,6 +95,7 @@ def _strict(instruction: np.record, view: _View, a: int, b: int) -> Value:
         return accepted(mode, sign_of_difference(a, to_float(b)), 0), KNOWN
     if operation == p.COMPARE_FLOAT_INT:
         return accepted(mode, -sign_of_difference(b, to_float(a)), 0), KNOWN
+    view.counts[CONDITIONS] += instruction.constant  # its declared cost; see `Costs.declare`
     return correlation(view.list_offsets, view.list_items, a, b)
 
 

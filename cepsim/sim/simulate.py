@@ -66,6 +66,8 @@ class Simulation:
         with engine_code():
             shortcuts = setup.engine.shortcuts()
         plans = [compile_plan(query, events, shortcuts) for query in queries]
+        for plan in plans:
+            setup.costs.declare(plan)
         source = Source(events, self.machine, setup.settings, progress)
         sinks = [Sink(plan, events, source, self.machine) for plan in plans]
         self.job = Job(plans, sinks, events, source, slack, allowance)
