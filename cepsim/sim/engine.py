@@ -1,11 +1,13 @@
 """The `Engine` protocol."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from cepsim.errors import CepsimError
 from cepsim.events.table import EventTable
+from cepsim.kernels.matches import Matches
 from cepsim.kernels.state import Allowance
 from cepsim.query.compile import Shortcuts
 from cepsim.query.outline import Outline
@@ -72,3 +74,17 @@ class Engine(Protocol):
     def draw_run(self, figure: "Figure") -> None:
         """Draw the run that has ended, for `Result.plot`."""
         raise CepsimError("This engine has no picture of its run.")
+
+
+class RealEngine(Engine):
+    """One that runs on hardware of its own, and not on the modelled machine."""
+
+    def run(
+        self,
+        plans: list[Plan],
+        events: EventTable,
+        allowance: Allowance,
+        progress: Callable[[float], None],
+    ) -> list[Matches]:
+        """Each plan's matches. `progress` is told how many more events are done."""
+        raise NotImplementedError
