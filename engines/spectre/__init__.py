@@ -1,3 +1,8 @@
-"""SPECTRE: speculative parallel windows under consumption."""
+"""SPECTRE: speculative parallel windows under consumption.
 
-ENGINES: dict[str, str] = {}
+A splitter cuts the stream into windows. Operator instances on shared memory process *versions* of
+them, each resting on a guess at what the earlier windows consume. A scheduler keeps the versions
+in dependency trees, hands out the likeliest, and lets matches out once their version is valid.
+"""
+
+ENGINES = {"spectre": "spectre:Spectre"}

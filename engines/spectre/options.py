@@ -1,0 +1,67 @@
+"""What a user can set on `spectre`."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from cepsim.engines.batch_scheduling.options import ShortcutOptions
+from cepsim.sim import settings
+from cepsim.sim.settings import cost
+
+
+class SpectreOptions(ShortcutOptions):
+    speculation: Literal["repair", "tree"] = Field(
+        "repair",
+        description="one version a window, repaired from its first conflict; or the paper's tree",
+        examples=["tree"],
+    )
+    completion_probability: float | None = Field(
+        None,
+        ge=0,
+        le=1,
+        description="give every consumption group this probability; by default it is learned",
+        examples=[0, 0.5, 1],
+    )
+    smoothing: float = Field(
+        0.7, gt=0, le=1, description="the weight of new measurements in the Markov model (alpha)"
+    )
+    power_step: int = Field(
+        10, ge=1, le=10**9, description="events between the model's precomputed powers (l)"
+    )
+    learn_every: int = Field(
+        1000,
+        ge=1,
+        description="the fewest events measured between two updates of the model (rho)",
+        examples=[1, 3],
+    )
+    check_every: int = Field(
+        256,
+        ge=1,
+        le=10**9,
+        description="events between a version's consistency checks, or its checkpoints",
+        examples=[1, 1, 2],
+    )
+    lookahead: int = Field(
+        32,
+        ge=0,
+        le=10**9,
+        description="for each instance, how many windows speculation may run ahead of a root",
+        examples=[0, 1, 2],
+    )
+    early_finish: bool = Field(
+        True, description="a version ends with its last partial match, not at its window's end"
+    )
+    picture_at: float = Field(
+        0.5,
+        ge=0,
+        le=1,
+        description="draw the dependency trees once this share of the windows has opened",
+    )
+
+
+class SpectreCosts(settings.Costs):
+    process_ns: float = cost(5, "give a window version its next event, on top of the search")
+    version_ns: float = cost(20, "create, hand out or discard a window version")
+    vertex_ns: float = cost(5, "visit a vertex of a dependency tree")
+    word_ns: float = cost(1, "check 64 events for consumption, or copy a word of a checkpoint")
+    markov_ns: float = cost(1, "update one number of the Markov model")
