@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from cepsim.events.cells import Typed
 from cepsim.events.kinds import INT_MIN, Ints, Kind, store_floats
+from cepsim.events.order import arrival_order, stream_order
 from cepsim.events.table import TICKS_SUFFIX, Column, EventTable, Lists
 from cepsim.events.timebase import TimeBase
 
@@ -78,8 +79,9 @@ def build_table(
     time: TimeBase,
     ticks: Ints,
     arrival_ticks: Ints | None,
+    by_id: Ints | None,
 ) -> EventTable:
-    order = _stream_order(ticks, typed["id"].values.to_numpy())
+    order = stream_order(ticks, by_id)
     encoder = _Encoder([column.values for column in typed.values()], time)
     cells = np.empty((len(typed), len(ticks)), np.int64)
     columns, gaps = {}, {}
@@ -89,7 +91,10 @@ def build_table(
         except pa.ArrowException as error:
             unusable[name] = str(error)
             continue
-        cells[slot] = stored if order is None else stored[order]
+        if order is None:
+            cells[slot] = stored
+        else:
+            np.take(stored, order, out=cells[slot], mode="clip")  # "raise" would copy twice
         if values.null_count:
             missing = values.is_null().to_numpy(zero_copy_only=False)
             gaps[slot] = missing if order is None else missing[order]
@@ -106,9 +111,9 @@ def build_table(
                 columns[alias + TICKS_SUFFIX] = columns[name + TICKS_SUFFIX]
         elif name in unusable:
             unusable.setdefault(alias, unusable[name])
-    arrival_order = _arrival_order(order, arrival_ticks)
-    if arrival_ticks is not None and order is not None:
-        arrival_ticks = arrival_ticks[order]
+    arrivals = arrival_order(order, arrival_ticks)
+    if arrival_ticks is not None:
+        arrival_ticks = cells[columns.get("arrival" + TICKS_SUFFIX, columns["arrival"]).slot]
     return EventTable(
         cells,
         null,
@@ -118,27 +123,9 @@ def build_table(
         encoder.strings,
         encoder.lists(),
         time,
-        arrival_order,
+        arrivals,
         arrival_ticks,
     )
-
-
-def _stream_order(ticks: Ints, ids: Ints) -> Ints | None:
-    """The rows sorted by `(ts, id)`, or None if they already are."""
-    if np.all(ids[1:] > ids[:-1]):
-        return None if np.all(ticks[1:] >= ticks[:-1]) else np.argsort(ticks, kind="stable")
-    return np.lexsort((ids, ticks))
-
-
-def _arrival_order(order: Ints | None, arrival_ticks: Ints | None) -> Ints | None:
-    positions = None
-    if order is not None:
-        positions = np.empty_like(order)
-        positions[order] = np.arange(len(order))
-    if arrival_ticks is not None:
-        rows = np.argsort(arrival_ticks, kind="stable")
-        positions = rows if positions is None else positions[rows]
-    return None if positions is None or np.all(positions[1:] > positions[:-1]) else positions
 
 
 def _unused_value(cells: Ints, columns: Iterable[Column]) -> int:

@@ -21,6 +21,7 @@ from cepsim.events.cells import (
 )
 from cepsim.events.encode import build_table, date_tick_ns, date_ticks, is_text, normalised
 from cepsim.events.kinds import Ints
+from cepsim.events.order import stable_order
 from cepsim.events.sources import Source, open_source
 from cepsim.events.table import SHADOWED_PREFIX, TICKS_SUFFIX, EventTable
 from cepsim.events.timebase import MAX_TICKS, TimeBase, unit_ns
@@ -90,8 +91,11 @@ class _Reader:
             if time.scale != 1:
                 columns[role + TICKS_SUFFIX] = Typed(pa.array(ticks[role]))
         columns["type"] = Typed(self._types())
-        columns["id"] = Typed(pa.array(self._ids()))
-        return build_table(columns, aliases, unusable, time, ticks["ts"], ticks.get("arrival"))
+        ids, by_id = self._ids()
+        columns["id"] = Typed(pa.array(ids))
+        return build_table(
+            columns, aliases, unusable, time, ticks["ts"], ticks.get("arrival"), by_id
+        )
 
     def _column_for(self, role: str, given: str | None) -> str | None:
         if given == "" and role in ("id", "arrival"):
@@ -206,9 +210,10 @@ class _Reader:
         with self._in_column(self.roles["type"]):
             return cells.cast(pa.large_string())
 
-    def _ids(self) -> Ints:
+    def _ids(self) -> tuple[Ints, Ints | None]:
+        """The ids, and the rows sorted by them."""
         if "id" not in self.roles:
-            return np.arange(self.source.table.num_rows)
+            return np.arange(self.source.table.num_rows), None
         cells = self._required("id")
         way_out = "If it is no event id, use --id '' and read it as a.source_id."
         with self._in_column(self.roles["id"]):
@@ -217,13 +222,13 @@ class _Reader:
                 if (row := first_true(pc.invert(fits(cells, r"-?\d{1,19}")))) >= 0:
                     raise BadCell(row, f"the id '{cells[row]}' is not an integer. {way_out}")
             ids = cells.cast(pa.int64()).to_numpy()
-            if np.any(ids[1:] <= ids[:-1]):
-                order = np.argsort(ids, kind="stable")
-                repeats = np.flatnonzero(np.diff(ids[order]) == 0)
-                if len(repeats):
-                    at = repeats[np.argmin(order[repeats + 1])]
-                    raise BadCell(
-                        int(order[at + 1]),
-                        f"id {ids[order[at]]} is repeated from data row {order[at] + 1}. {way_out}",
-                    )
-        return ids
+            by_id = stable_order(ids)
+            rising = ids if by_id is None else ids[by_id]
+            if len(repeats := np.flatnonzero(rising[1:] == rising[:-1])):
+                rows = np.arange(len(ids)) if by_id is None else by_id
+                at = repeats[np.argmin(rows[repeats + 1])]
+                raise BadCell(
+                    int(rows[at + 1]),
+                    f"id {rising[at]} is repeated from data row {rows[at] + 1}. {way_out}",
+                )
+        return ids, by_id
