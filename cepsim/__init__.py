@@ -7,6 +7,7 @@ from cepsim.errors import CepsimError, CepsimWarning, Unsupported
 
 if TYPE_CHECKING:
     from cepsim.api import compare, run
+    from cepsim.disorder_profile import profile_disorder
     from cepsim.events.generate import generate
     from cepsim.events.read import read_events
     from cepsim.events.table import EventTable
@@ -16,7 +17,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "CepsimError", "CepsimWarning", "EventTable", "Result", "Unsupported", "assert_verified",
-    "compare", "first_difference", "generate", "read_events", "replay", "run", "verify",
+    "compare", "first_difference", "generate", "profile_disorder", "read_events", "replay", "run",
+    "verify",
 ]  # fmt: skip
 
 # Loaded on first use, so that `cepsim --help` does not wait for Numba and Arrow.
@@ -27,6 +29,7 @@ _HOMES = {
     "compare": "api",
     "first_difference": "results.diff",
     "generate": "events.generate",
+    "profile_disorder": "disorder_profile",
     "read_events": "events.read",
     "replay": "properties.verifier",
     "run": "api",

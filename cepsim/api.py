@@ -4,12 +4,22 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from cepsim.errors import CepsimError, EngineFailure, Unsupported
+from cepsim.errors import EngineFailure, LimitExceeded, Unsupported
+from cepsim.events.disorder import Disorder
 from cepsim.events.slack import Slack
-from cepsim.query.read import read_queries
 from cepsim.results.diff import Difference, first_difference
 from cepsim.results.result import Result
-from cepsim.task import MAX_MATCH_MB, SEQUENTIAL, Progress, Task, core_count, label, read_for
+from cepsim.task import (
+    MAX_MATCH_MB,
+    SEQUENTIAL,
+    Progress,
+    Task,
+    core_count,
+    label,
+    queries_of,
+    read_for,
+    refusal,
+)
 
 if TYPE_CHECKING:
     from cepsim.sim.engine import Engine
@@ -17,11 +27,17 @@ if TYPE_CHECKING:
 DEFAULT_CORES = (1, 4, 16)
 
 
-def _task(text: str, events: Any, slack: Slack | None, late: str, max_match_mb: float) -> Task:
-    if not isinstance(text, str):
-        raise CepsimError(f"The query must be text, not a {type(text).__name__}.")
-    queries = read_queries(text)
-    task = Task(queries, read_for(queries, events), slack, late, max_match_mb)
+def _task(
+    text: str,
+    events: Any,
+    slack: Slack | None,
+    late: str,
+    max_match_mb: float,
+    disorder: Disorder | None,
+    seed: int,
+) -> Task:
+    queries = queries_of(text)
+    task = Task(queries, read_for(queries, events, disorder, seed), slack, late, max_match_mb)
     task.warn_of_doubts()
     return task
 
@@ -35,15 +51,17 @@ def run(
     late: str = "error",
     seed: int = 0,
     *,
+    disorder: Disorder | None = None,
     max_match_mb: float = MAX_MATCH_MB,
     **engine_options: Any,
 ) -> Result:
     """Find the matches of every query in a text.
 
-    `events` is anything that `read_events` takes or returns. `engine_options` are the engine's
-    own options and, for a simulated engine, the machine's settings and costs.
+    `events` is anything that `read_events` takes or returns. `disorder` is a model of how they
+    arrive, such as `"uniform:share=0.3,max=5s"`. `engine_options` are the engine's own options and,
+    for a simulated engine, the machine's settings and costs.
     """
-    task = _task(query_text, events, slack, late, max_match_mb)
+    task = _task(query_text, events, slack, late, max_match_mb, disorder, seed)
     return task.run(engine, cores, seed, engine_options)
 
 
@@ -57,6 +75,7 @@ class Comparison:
     result: Result | None = None
     difference: Difference | None = None
     reason: str = ""  # why it failed or is unsupported
+    refusal: str | None = None  # if it refuses a query: the reason, with no engine's name in it
 
 
 def compare(
@@ -68,6 +87,7 @@ def compare(
     late: str = "error",
     seed: int = 0,
     *,
+    disorder: Disorder | None = None,
     max_match_mb: float = MAX_MATCH_MB,
     **engine_options: Any,
 ) -> list[Comparison]:
@@ -75,7 +95,7 @@ def compare(
 
     The first row is the reference's. Each option goes to the engines that have it.
     """
-    task = _task(query_text, events, slack, late, max_match_mb)
+    task = _task(query_text, events, slack, late, max_match_mb, disorder, seed)
     engines = [engines] if isinstance(engines, str | type) else engines
     cores = [cores] if isinstance(cores, int) else cores
     return list(comparisons(task, engines, list(cores), seed, engine_options))
@@ -111,9 +131,13 @@ def comparisons(
             try:
                 result = task.run(each, count or 1, seed, own.get(each), progress(title))
             except Unsupported as error:
-                yield Comparison(name, None, "unsupported", reason=str(error))
+                why = refusal(classes[each], task.queries) if each in classes else None
+                yield Comparison(name, None, "unsupported", reason=str(error), refusal=why)
                 break
-            except EngineFailure as error:
+            except (EngineFailure, LimitExceeded) as error:
+                # One engine's appetite for memory should not cost the other engines' rows.
+                if isinstance(error, LimitExceeded) and len(chosen) == 1:
+                    raise
                 yield Comparison(name, count, "failed", reason=str(error))
                 continue
             difference = first_difference(expected, result)

@@ -5,6 +5,7 @@ import time
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from copy import copy
 from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -16,6 +17,7 @@ from cepsim.errors import (
     Unsupported,
     engine_code,
 )
+from cepsim.events.disorder import Disorder, disordered, read_model
 from cepsim.events.read import read_events
 from cepsim.events.slack import Slack, drop_late, slack_ticks
 from cepsim.events.table import EventTable
@@ -26,6 +28,7 @@ from cepsim.query.doubts import doubts
 from cepsim.query.exact_time import in_ticks
 from cepsim.query.outline import Outline, attributes
 from cepsim.query.plan import Plan
+from cepsim.query.read import read_queries
 from cepsim.reference import spec
 from cepsim.reference.engine import SHORTCUTS, Reference, available_threads
 from cepsim.reference.spec.values import Overflow, TooMany
@@ -49,10 +52,24 @@ T = TypeVar("T")
 Progress = Callable[[float], None]  # told the share of a run that is done
 
 
-def read_for(queries: Sequence[Outline], source: Any, **columns: str | None) -> EventTable:
-    """Read events, loading only the attributes that the queries use."""
+def queries_of(text: str) -> tuple[Outline, ...]:
+    if not isinstance(text, str):
+        raise CepsimError(f"The query must be text, not a {type(text).__name__}.")
+    return read_queries(text)
+
+
+def read_for(
+    queries: Sequence[Outline],
+    source: Any,
+    disorder: Disorder | None = None,
+    seed: int = 0,
+    **columns: str | None,
+) -> EventTable:
+    """Read events, loading only the attributes that the queries and the disorder model use."""
+    model = read_model(disorder)
     wanted = {name.text for query in queries for name in attributes(query)}
-    return read_events(source, attributes=wanted, **columns)
+    wanted.update(model.attributes() if model else ())
+    return disordered(read_events(source, attributes=wanted, **columns), model, seed)
 
 
 def refusals(queries: Sequence[Outline]) -> dict[str, str | None]:
@@ -61,6 +78,10 @@ def refusals(queries: Sequence[Outline]) -> dict[str, str | None]:
 
     simulated = {name: refusal(load_engine(name), queries) for name in engine_names()}
     return dict.fromkeys(SEQUENTIAL) | simulated
+
+
+def able_engines(queries: Sequence[Outline]) -> list[str]:
+    return [name for name, why in refusals(queries).items() if not why]
 
 
 def refusal(engine: type["Engine"], queries: Sequence[Outline]) -> str | None:
@@ -73,8 +94,8 @@ def check_supported(
     name: str | type["Engine"], engine: type["Engine"], queries: Sequence[Outline]
 ) -> None:
     if why := refusal(engine, queries):
-        able = [other for other, refused in refusals(queries).items() if not refused]
-        raise Unsupported(f"{label(name)} {why}. These engines can: {', '.join(able)}.")
+        able = ", ".join(able_engines(queries))
+        raise Unsupported(f"{label(name)} {why}. These engines can: {able}.")
 
 
 def label(engine: str | type["Engine"]) -> str:
@@ -94,19 +115,28 @@ class Task:
             raise CepsimError(f"late must be 'error' or 'drop', not {late!r}.")
         if not (isinstance(max_match_mb, int | float) and 0 < max_match_mb < 2**40):
             raise CepsimError(f"max_match_mb must be a number above zero, not {max_match_mb!r}.")
-        self.queries = queries = [in_ticks(query, events) for query in queries]
+        self.queries = [in_ticks(query, events) for query in queries]
         self.max_match_mb = max_match_mb
-        self.arrived = self.events = events  # with and without the late ones
-        self.slack = None if slack is None else slack_ticks(slack, events)
-        self.late_ids: list[int] = []
-        if self.slack is not None:
-            self.events, late_ids = drop_late(events, self.slack, allowed=late == "drop")
-            self.late_ids = late_ids.tolist()
-        self.plans = [compile_plan(query, self.events, SHORTCUTS) for query in queries]
+        self.arrived = events  # with the late ones
+        self._apply_slack(None if slack is None else slack_ticks(slack, events), late == "drop")
 
-    def warn_of_doubts(self) -> None:
+    def _apply_slack(self, slack: int | None, may_drop: bool) -> None:
+        self.slack, self.events = slack, self.arrived
+        self.late_ids: list[int] = []
+        if slack is not None:
+            self.events, late_ids = drop_late(self.arrived, slack, allowed=may_drop)
+            self.late_ids = late_ids.tolist()
+        self.plans = [compile_plan(query, self.events, SHORTCUTS) for query in self.queries]
+
+    def dropping(self, slack: int) -> "Task":
+        """The same task without the events that are late under a slack, which is in ticks."""
+        other = copy(self)
+        other._apply_slack(slack, may_drop=True)
+        return other
+
+    def warn_of_doubts(self, stacklevel: int = 4) -> None:
         for message in doubts(self.queries, self.arrived):
-            warnings.warn(message, CepsimWarning, stacklevel=4)
+            warnings.warn(message, CepsimWarning, stacklevel=stacklevel)
 
     def run(
         self,
@@ -135,14 +165,18 @@ class Task:
         if engine == "spec":
             answers = self._spec(allowance)
         else:
-            advance = _counter(progress, len(self.events) * len(self.plans))
-            size, threads = own["slice_events"], own["threads"] or available_threads()
-            references = [
-                Reference(plan, self.events, allowance, advance, size) for plan in self.plans
-            ]
-            found = _interruptibly(lambda: [each.run(threads) for each in references], allowance)
-            answers = self.answers(self.plans, found)
+            answers = self.answers(self.plans, self.reference_matches(progress, **own))
         return self.result(answers, {"simulated": False, "wall_s": time.perf_counter() - started})
+
+    def reference_matches(
+        self, progress: Progress | None = None, threads: int = 0, slice_events: int = 0
+    ) -> list[Matches]:
+        allowance, threads = Allowance(self.max_match_mb), threads or available_threads()
+        advance = _counter(progress, len(self.events) * len(self.plans))
+        references = [
+            Reference(plan, self.events, allowance, advance, slice_events) for plan in self.plans
+        ]
+        return _interruptibly(lambda: [each.run(threads) for each in references], allowance)
 
     def answers(self, plans: list[Plan], found: list[Matches]) -> list[Answer]:
         for plan, matches in zip(plans, found, strict=True):

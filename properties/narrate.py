@@ -11,13 +11,16 @@ from cepsim.properties.checker import MOST_SCHEDULES
 from cepsim.properties.race import Parting
 from cepsim.sim.machine import Step
 
+_WIDTH = 100
+
 
 def summary(report: Report) -> Iterator[str]:
     verdict = "FAILED" if report.counterexample else "no difference"
-    share = report.with_matches / max(report.cases, 1)
+    cases = max(report.cases, 1)
     yield (
         f"{report.subject.name}: {verdict} in {_counted(report.cases, 'case')} "
-        f"({report.search_s:.1f} s), {share:.0%} with matches."
+        f"({report.search_s:.1f} s), {report.with_matches / cases:.0%} with matches, "
+        f"{report.disordered / cases:.0%} out of order."
     )
     if report.set_aside:
         yield f"  {_counted(report.set_aside, 'more case')} too large for the spec, and set aside."
@@ -28,10 +31,21 @@ def summary(report: Report) -> Iterator[str]:
         yield f"  In {cut_short} the search was cut short, by time or at {MOST_SCHEDULES:,}."
     if report.counterexample is None:
         reached = [f"{name} ({count:,})" for name, count in report.probes.items() if count]
-        yield from [f"  Probes reached: {', '.join(reached)}."] * bool(reached)
-        yield from [f"  NEVER reached: {', '.join(report.unreached)}."] * bool(report.unreached)
+        yield from _listed("Probes reached", reached)
+        yield from _listed("NEVER reached", report.unreached)
         if report.with_matches == 0:
             yield "  No case had a match, so this says little."
+
+
+def _listed(title: str, items: list[str]) -> Iterator[str]:
+    """Lines that break only between items."""
+    line = f"  {title}:"
+    for number, item in enumerate(items, 1):
+        if number > 1 and len(line) + len(item) + 2 > _WIDTH:
+            yield line
+            line = "   "
+        line += f" {item}{'.' if number == len(items) else ','}"
+    yield from [line] * bool(items)
 
 
 def _counted(count: int, noun: str) -> str:

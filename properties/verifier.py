@@ -9,6 +9,8 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from cepsim.errors import CepsimError
+from cepsim.events.arrival_models import Ordered, Trace
+from cepsim.events.disorder import Disorder, read_model
 from cepsim.properties.campaign import Budget, Campaign, Checking, Report
 from cepsim.properties.case import Counterexample, Subject
 from cepsim.properties.checker import LATE_PROBE, Checker, Outcome, engine_of
@@ -65,14 +67,15 @@ def verify(
     exhaustive: int | None = None,
     timeout_s: float = 10,
     ignore_order: bool = False,
+    disorder: Disorder | None = None,
     progress: Callable[[float], None] | None = None,
 ) -> Report:
     """Search for a case on which an engine, an outside `command` or a planted `fault` goes wrong.
 
     `query` is a query's text; without one, queries are generated from `features`. The search ends
     after `examples` cases or `seconds`. With `exhaustive`, cases are tiny, and each is run under
-    every schedule with at most that many preemptions. `progress` is told the share of the budget
-    spent, and 1 when a case fails.
+    every schedule with at most that many preemptions. With a `disorder` model, every stream arrives
+    as that says. `progress` is told the share of the budget spent, and 1 when a case fails.
     """
     if [engine, command, fault].count(None) != 2:
         raise CepsimError("Give exactly one of an engine, a command and a fault.")
@@ -92,6 +95,7 @@ def verify(
     allowed = ALL_FEATURES if features is None else checked_features(features)
     allowed -= checked_features(without)
     _check_fit(subject, simulated, query, exhaustive)
+    _check_disorder(disorder, allowed)
     if command and "{slack}" not in command:
         allowed -= {"slack"}
     if examples is None and seconds is None:
@@ -101,7 +105,7 @@ def verify(
     remember(subject)
     with _checking(subject, local) as checker:
         campaign = Campaign(checker, report, Budget(examples, seconds), exhaustive, progress)
-        generated = cases(simulated, allowed, query, tiny=exhaustive is not None)
+        generated = cases(simulated, allowed, query, exhaustive is not None, disorder)
         if command:
             generated = generated.map(lambda case: case.changed(options={}, also=""))
         campaign.run(generated, seed, query is not None)
@@ -130,6 +134,17 @@ def _check_fit(
         )
     if query is not None and simulated:
         check_supported(subject.name, simulated, read_queries(query))
+
+
+def _check_disorder(disorder: Disorder | None, allowed: frozenset[str]) -> None:
+    model = read_model(disorder)
+    if isinstance(model, Trace):
+        raise CepsimError(
+            "The verifier makes its own streams, so there is no trace. Pick another model, or "
+            "check an engine on your trace with `cepsim compare`."
+        )
+    if model and not isinstance(model, Ordered) and "disorder" not in allowed:
+        raise CepsimError("A disorder model needs the feature 'disorder', which is left out.")
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,13 @@ from pathlib import Path
 
 import pytest
 
+from cepsim.sim import registry
 from tests.support import COMMAND, EXAMPLES, FLIGHTS, ROOT, subprocess_cli
 
 QUERY = "PATTERN SEQ(A a, B b) WITHIN 5"
+COUNTED = f"{QUERY} EVENTS"
+ROUND_ROBIN = "tests.wrong_engines:RoundRobin"
+AIS = "cepsim.engines.ais.engine:Ais"
 WRONG = f"{ROOT / 'tests/wrong_engines.py'}:"
 
 
@@ -83,7 +87,8 @@ def test_diff(cli):
 
 
 def test_compare_on_the_flights(cli):
-    status, out, _ = cli("compare", EXAMPLES / "spreading-delay.cep", FLIGHTS)
+    query = EXAMPLES / "spreading-delay.cep"
+    status, out, _ = cli("compare", query, FLIGHTS, "--engine", "round-robin")
     rows = [line.split()[:4] for line in out.splitlines() if line.startswith("round-robin")]
     assert (status, rows) == (
         0,
@@ -109,11 +114,85 @@ def test_compare_names_the_first_differing_match(cli):
     assert "ZeroDivisionError" in out
 
 
-def test_compare_with_no_able_engine_is_unsupported(cli):
+@pytest.fixture
+def only_engines(monkeypatch):
+    """Puts the given engines in place of the built-in ones."""
+
+    def install(**targets):
+        monkeypatch.setattr(registry, "_BUILT_IN", targets)
+
+    return install
+
+
+def test_compare_with_no_able_engine_is_unsupported(cli, only_engines):
+    only_engines(one=ROUND_ROBIN)
     assert cli("compare", f"{QUERY} CONSUME ALL", "events.csv")[0] == 2
 
 
-def test_explain_puts_each_condition_with_its_step(cli):
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["compare", COUNTED, "events.csv", "--cores", 1],
+        ["explain", COUNTED],
+        ["verify", "--query", COUNTED, "--examples", 3],
+    ],
+    ids=lambda words: words[0],
+)
+def test_engines_that_refuse_alike_are_named_together(cli, only_engines, command):
+    only_engines(**{"one": AIS, "round-robin": ROUND_ROBIN, "two": AIS})
+    status, out, _ = cli(*command)
+    assert (status, out.count("cannot run"), "round-robin" in out) == (0, 1, True)
+    assert "one, two cannot run query 'q1': it has a count window" in out
+
+
+def test_compare_tells_what_can_replace_an_engine_that_was_asked_for(cli):
+    status, out, _ = cli("compare", COUNTED, "events.csv", "--engine", "ais")
+    assert (status, ["ais", "unsupported"] in map(str.split, out.splitlines())) == (2, True)
+    assert "These engines can: spec, reference, " in out
+
+
+def test_one_engine_running_out_of_memory_leaves_the_other_rows(cli):
+    engines = ["--engine", f"{WRONG}Hoards", "--engine", "round-robin", "--cores", 1]
+    status, out, _ = cli("compare", QUERY, "events.csv", *engines)
+    assert (status, "equal" in out, "Hoards on 1 core failed. The matches" in out) == (
+        1,
+        True,
+        True,
+    )
+
+
+def test_engines_describes_a_shared_option_once(cli, only_engines):
+    only_engines(one=ROUND_ROBIN, two=ROUND_ROBIN)
+    out = cli("engines")[1]
+    assert (out.count("column_filters=true"), out.count("as above: column_filters")) == (1, 1)
+    status, out, _ = cli("engines", "two")
+    assert (status, "column_filters=true" in out, "one (simulated)" in out) == (0, True, False)
+    assert cli("engines", "three")[0] == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "start"), [("a.png", b"\x89PNG"), ("a.svg", b"<?xml"), ("a.pdf", b"%PDF")]
+)
+def test_plot(cli, name, start):
+    assert cli("run", QUERY, "events.csv", "--engine", "ais", "--plot", name)[0] == 0
+    assert Path(name).read_bytes().startswith(start)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--plot", "a.png"], "Only a simulated engine has a picture"),
+        (["--plot", "a.png", "--engine", f"{WRONG}Plain"], "has no picture"),
+        (["--plot", "a.gif", "--engine", "ais"], "must end in .png or .svg or .pdf"),
+    ],
+)
+def test_a_picture_that_cannot_be_drawn_is_refused_before_the_run(cli, arguments, message):
+    status, out, error = cli("run", QUERY, "events.csv", *arguments)
+    assert (status, out, message in error, os.listdir()) == (2, "", True, ["events.csv"])
+
+
+def test_explain_puts_each_condition_with_its_step(cli, only_engines):
+    only_engines(one=ROUND_ROBIN)
     query = """PATTERN SEQ(A a, !C c, B+ b) WHERE b.x > a.x AND COUNT(b) > 1 AND c.x = 1
                WITHIN 5 CONSUME b"""
     status, out, _ = cli("explain", query)
@@ -125,7 +204,8 @@ def test_explain_puts_each_condition_with_its_step(cli):
     ])  # fmt: skip
 
 
-def test_an_engine_plugs_in_by_entry_point(cli, monkeypatch, tmp_path):
+def test_an_engine_plugs_in_by_entry_point(cli, monkeypatch, tmp_path, only_engines):
+    only_engines(one=ROUND_ROBIN)
     (info := tmp_path / "plugin-1.dist-info").mkdir()
     (info / "METADATA").write_text("Name: plugin\nVersion: 1\n")
     (info / "entry_points.txt").write_text(

@@ -6,6 +6,7 @@ import signal
 import sys
 
 from cepsim.engines.batch_scheduling.round_robin import RoundRobin
+from cepsim.sim.engine import Engine
 from cepsim.sim.primitives import Work
 
 
@@ -73,3 +74,12 @@ class CannotRefuse(RoundRobin):
     @classmethod
     def refusal(cls, query):
         return query.no_such_thing
+
+
+class Hoards(RoundRobin):
+    def build(self, job, machine):
+        job.allowance.spend(2**60, job.plans[0].name)
+
+
+class Plain(Engine):
+    """It has nothing of its own, not even a way to run."""

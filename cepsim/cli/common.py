@@ -2,15 +2,18 @@
 
 import os
 import sys
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from cepsim.cli import figures
 from cepsim.errors import CepsimError
 
 if TYPE_CHECKING:
+    from cepsim.events.table import EventTable
     from cepsim.query.outline import Outline
     from cepsim.task import Task
 
@@ -38,7 +41,15 @@ Slack = Annotated[
     str | None, _text("--slack", "K", "How far behind an event may arrive: 5, 120min.")
 ]
 Late = Annotated[str, typer.Option(metavar="error|drop", help="What to do with a late event.")]
-Seed = Annotated[int, typer.Option(help="Fixes the modelled machine's schedule.")]
+Disorder = Annotated[
+    str | None,
+    _text(
+        "--disorder",
+        "MODEL",
+        "How events arrive, as in uniform:share=0.3,max=5s; `cepsim generate` lists the models.",
+    ),
+]
+Seed = Annotated[int, typer.Option(help="Fixes the machine's schedule and a model's disorder.")]
 Pace = Annotated[
     str | None,
     _text("--pace", "fast|trace", "Feed events at full speed (default) or at their arrival times."),
@@ -92,20 +103,50 @@ class Columns:
 
 
 def load_task(
-    query: str, events: str, columns: Columns, slack: str | None, late: str, max_match_mb: float
+    query: str | None,
+    events: str,
+    columns: Columns,
+    slack: str | None = None,
+    late: str = "error",
+    max_match_mb: float = 1024,
+    disorder: str | None = None,
+    seed: int = 0,
 ) -> "Task":
-    queries = load_queries(query)
+    queries = () if query is None else load_queries(query)
     from cepsim.task import Task, read_for
 
-    task = Task(
-        queries, read_for(queries, events, **vars(columns)), slack, late.lower(), max_match_mb
-    )
+    arrived = read_for(queries, events, disorder, seed, **vars(columns))
+    if disorder is not None:
+        note(describe_disorder(arrived))
+    task = Task(queries, arrived, slack, late.lower(), max_match_mb)
     task.warn_of_doubts()
     if task.late_ids:
         listed = ", ".join(map(str, task.late_ids[:_LISTED_LATE_IDS]))
         more = ", ... (`run --late-ids FILE` lists all)" * (len(task.late_ids) > _LISTED_LATE_IDS)
         note(f"Dropped {len(task.late_ids):,} late events, with ids {listed}{more}")
     return task
+
+
+def describe_disorder(events: "EventTable") -> str:
+    from cepsim.events.slack import lateness
+
+    behind = lateness(events)
+    most = events.time.show_duration(int(behind.max(initial=0)))
+    share = figures.share(int((behind > 0).sum()), len(events))
+    return f"Under the disorder model, {share} of the events are out of order, by up to {most}."
+
+
+def check_outputs(
+    outputs: Iterable[tuple[Path | None, tuple[str, ...]]], inputs: Collection[str | None]
+) -> None:
+    """Before the work starts: each file has one of its suffixes, and is none of the inputs."""
+    from cepsim.results.files import check_destination
+
+    sources = [source for source in inputs if source and os.path.exists(source)]
+    for path, suffixes in outputs:
+        destination = path and check_destination(path, suffixes)
+        if destination and destination.exists() and any(map(destination.samefile, sources)):
+            raise CepsimError(f"Writing {path} would overwrite an input. Pick another name.")
 
 
 def engine_options(

@@ -28,6 +28,7 @@ def compare(
     cores: Annotated[str, typer.Option(metavar="N,N,...", help="Worker counts to try.")] = "1,4,16",
     slack: common.Slack = None,
     late: common.Late = "error",
+    disorder: common.Disorder = None,
     seed: common.Seed = 0,
     ts: common.Ts = None,
     type: common.Type = None,
@@ -41,36 +42,48 @@ def compare(
 ) -> None:
     """Run engines on a modelled machine, check each against the reference, and show its costs."""
     from cepsim.api import comparisons
+    from cepsim.task import able_engines
 
     counts = cores.replace(",", " ").split()
     if not counts or not all(count.isdecimal() for count in counts):
         raise CepsimError(f"--cores takes whole numbers, as in 1,4,16, not '{cores}'.")
     options = common.engine_options(settings, pace, speedup)
-    rows, notes, verdicts = [], [], []
+    rows, notes, verdicts, refused = [], [], set(), {}
     baselines: dict[str, float] = {}
     with Reporter("reading") as reporter:
         columns = common.Columns(ts, type, id, arrival, time_unit)
-        task = common.load_task(query, events, columns, slack, late, max_match_mb)
+        task = common.load_task(query, events, columns, slack, late, max_match_mb, disorder, seed)
         for each in comparisons(
             task, engine, list(map(int, counts)), seed, options, reporter.stage
         ):
-            rows.append(_row(each, baselines))
-            verdicts.append(each.verdict)
-            where = f"{each.engine} on {each.cores} cores" if each.cores else each.engine
-            if each.difference:
-                notes.append(f"{where} differs. {each.difference.describe()}")
-            elif each.reason:
-                notes.append(f"{where} failed. {each.reason}" if each.cores else each.reason)
+            verdicts.add(each.verdict)
+            if engine or each.verdict != "unsupported":
+                rows.append(_row(each, baselines))
+            if each.verdict == "unsupported":
+                refused[each.engine] = each.refusal or f"cannot run here: {each.reason}"
+            elif each.difference or each.reason:
+                notes.append(_trouble(each))
     print(f"{len(task.events):,} events; queries: {', '.join(plan.name for plan in task.plans)}\n")
-    _print_table(rows)
+    figures.print_table(_HEADERS, rows, _LEFT)
     if baselines:
         at_pace = "at their arrival times" if options.get("pace") == "trace" else "at full speed"
         notes.insert(0, f"All costs are simulated, with events fed {at_pace}.")
+    if refused:
+        notes += ["Left out as unsupported:", *figures.grouped(refused)]
+    if refused and engine:
+        notes.append(f"These engines can: {', '.join(able_engines(task.queries))}.")
     print("", *notes, sep="\n")
-    if {"differs", "failed"} & set(verdicts):
+    if {"differs", "failed"} & verdicts:
         raise typer.Exit(1)
-    if "unsupported" in verdicts and (engine or "equal" not in verdicts):
+    if refused and (engine or "equal" not in verdicts):
         raise typer.Exit(2)
+
+
+def _trouble(each: "Comparison") -> str:
+    where = f"{each.engine} on {figures.counted(each.cores, 'core')}" if each.cores else each.engine
+    if each.difference:
+        return f"{where} differs. {each.difference.describe()}"
+    return f"{where} failed. {each.reason}"
 
 
 def _row(each: "Comparison", baselines: dict[str, float]) -> list[str]:
@@ -94,13 +107,3 @@ def _row(each: "Comparison", baselines: dict[str, float]) -> list[str]:
         figures.amount(metrics["peak_state_bytes"], "B"),
         figures.busiest(metrics),
     ]
-
-
-def _print_table(rows: list[list[str]]) -> None:
-    """Padded by hand, since a table library cuts figures short to fit a narrow terminal."""
-    used = max(map(len, rows))
-    table = [list(_HEADERS[:used]), *(row + [""] * (used - len(row)) for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for row in table:
-        cells = zip(row, widths, _HEADERS, strict=False)
-        print("  ".join(c.ljust(w) if h in _LEFT else c.rjust(w) for c, w, h in cells).rstrip())

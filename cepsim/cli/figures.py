@@ -1,6 +1,10 @@
-"""Numbers as people read them."""
+"""Numbers and tables as people read them."""
 
+import textwrap
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
+
+_WIDTH = 100
 
 
 def seconds(value: float) -> str:
@@ -15,6 +19,15 @@ def amount(value: float, unit: str = "") -> str:
     return f"{_three_digits(value / size)} {prefix}{unit}".strip()
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{('es' if noun.endswith('ch') else 's') * (count != 1)}"
+
+
+def share(part: int, whole: int) -> str:
+    """A part that is there never reads as none."""
+    return "<0.1%" if 0 < 1000 * part < whole else f"{part / max(whole, 1):.1%}"
+
+
 def _three_digits(value: float) -> str:
     return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
 
@@ -27,3 +40,28 @@ def busiest(metrics: dict[str, Any]) -> str:
 def latencies(metrics: dict[str, Any], matches: int) -> list[str]:
     levels = ("median", "p99", "max")
     return [seconds(metrics[f"latency_{level}_s"]) if matches else "-" for level in levels]
+
+
+def print_table(headers: Sequence[str], rows: list[list[str]], left: Container[str] = ()) -> None:
+    """Padded by hand, since a table library cuts figures short to fit a narrow terminal."""
+    used = max(map(len, rows))
+    table = [list(headers[:used]), *(row + [""] * (used - len(row)) for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for row in table:
+        cells = zip(row, widths, headers, strict=False)
+        print("  ".join(c.ljust(w) if h in left else c.rjust(w) for c, w, h in cells).rstrip())
+
+
+def wrapped(text: str, indent: str) -> str:
+    return textwrap.fill(
+        text, _WIDTH, initial_indent=indent, subsequent_indent=indent + "  ", break_on_hyphens=False
+    )
+
+
+def grouped(reasons: Mapping[str, str | None], indent: str = "  ") -> list[str]:
+    """Engines' refusals, each reason once. A reason reads on from a name: "cannot run ..."."""
+    names: dict[str, list[str]] = {}
+    for name, reason in reasons.items():
+        if reason:
+            names.setdefault(reason, []).append(name)
+    return [wrapped(f"{', '.join(alike)} {reason}", indent) for reason, alike in names.items()]

@@ -1,6 +1,5 @@
 """`cepsim generate`."""
 
-import inspect
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Annotated
 import typer
 
 from cepsim.cli import common
-from cepsim.cli.about import print_options
+from cepsim.cli.about import print_options, summary_of
 
 
 def generate(
@@ -25,24 +24,22 @@ def generate(
     settings: Annotated[
         list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="An option of the kind.")
     ] = None,
+    disorder: common.Disorder = None,
+    time_unit: common.TimeUnit = None,
 ) -> None:
     """Make a synthetic stream."""
     from cepsim.events import generate as streams
     from cepsim.options import check_names
     from cepsim.results.files import check_destination, replacing, write_table
 
-    known = streams.scenarios()
     if kind is None:
-        for name, scenario in known.items():
-            summary = (inspect.getdoc(scenario) or "").partition("\n")[0]
-            print(f"{name} ({scenario.default_events:,} events): {summary}")
-            print_options(scenario)
+        _list_kinds_and_models()
         return
     destination = output and check_destination(output, (".csv", ".parquet"))
     options = common.engine_options(settings, None, None)
-    if kind in known:  # before `--set seed=1` can collide with an argument
-        check_names(options, known[kind].model_fields)
-    table = streams.generate(kind, events, seed, **options)
+    # Before `--set seed=1` can collide with an argument.
+    check_names(options, streams.scenario_named(kind).model_fields)
+    table = streams.generate(kind, events, seed, disorder=disorder, time_unit=time_unit, **options)
     if destination:
         with replacing(destination) as file:
             write_table(table, file, destination.suffix)
@@ -50,3 +47,17 @@ def generate(
     else:
         with suppress(BrokenPipeError), open(sys.stdout.fileno(), "wb", closefd=False) as out:
             write_table(table, out, ".csv")
+
+
+def _list_kinds_and_models() -> None:
+    from cepsim.events.arrival_models import MODELS
+    from cepsim.events.generate import scenarios
+
+    print("Kinds of stream. Change an option with --set NAME=VALUE.\n")
+    for name, scenario in scenarios().items():
+        print(f"{name} ({scenario.default_events:,} events): {summary_of(scenario)}")
+        print_options(scenario)
+    print("\nDisorder models, for --disorder MODEL:NAME=VALUE,NAME=VALUE.\n")
+    for name, model in MODELS.items():
+        print(f"{name}: {summary_of(model)}")
+        print_options(model, unset="")

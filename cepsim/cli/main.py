@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from cepsim.cli import about, compare, diff, generate, run, verify
+from cepsim.cli import about, compare, diff, disorder, generate, run, verify
 from cepsim.cli.common import note
 from cepsim.errors import CepsimError
 
@@ -26,6 +26,7 @@ for command in (
     verify.replay,
     diff.diff,
     generate.generate,
+    disorder.disorder,
     about.explain,
     about.engines,
 ):

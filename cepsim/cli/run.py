@@ -1,7 +1,6 @@
 """`cepsim run`."""
 
 import json
-import os
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -24,6 +23,7 @@ def run(
     cores: Annotated[int, typer.Option(help="Workers of a simulated engine.")] = 1,
     slack: common.Slack = None,
     late: common.Late = "error",
+    disorder: common.Disorder = None,
     seed: common.Seed = 0,
     output: Annotated[
         Path | None,
@@ -47,22 +47,18 @@ def run(
     max_match_mb: common.MaxMatchMb = 1024,
 ) -> None:
     """Find the matches of a query, and print them as JSON lines."""
-    from cepsim.results.files import SUFFIXES, check_destination, replacing
+    from cepsim.results.files import SUFFIXES, replacing
     from cepsim.results.jsonl import json_lines
     from cepsim.results.pictures import PICTURES
 
     outputs = (output, SUFFIXES), (metrics, (".json",)), (late_ids, (".txt",)), (plot, PICTURES)
-    for path, suffixes in outputs:
-        if path and check_destination(path, suffixes).exists():
-            for source in filter(os.path.exists, (query, events)):
-                if path.expanduser().samefile(source):
-                    raise CepsimError(
-                        f"Writing {path} would overwrite an input. Pick another name."
-                    )
+    common.check_outputs(outputs, [query, events])
+    if plot:
+        _check_has_picture(engine)
     options = common.engine_options(settings, pace, speedup)
     with Reporter("reading") as reporter:
         columns = common.Columns(ts, type, id, arrival, time_unit)
-        task = common.load_task(query, events, columns, slack, late, max_match_mb)
+        task = common.load_task(query, events, columns, slack, late, max_match_mb, disorder, seed)
         result = task.run(engine, cores, seed, options, reporter.stage(engine))
         if output:
             reporter.stage("writing")
@@ -81,9 +77,22 @@ def run(
         result.plot(plot)
 
 
+def _check_has_picture(name: str) -> None:
+    from cepsim.sim.engine import Engine
+    from cepsim.sim.registry import load_engine
+    from cepsim.task import SEQUENTIAL
+
+    if name in SEQUENTIAL:
+        raise CepsimError(
+            "Only a simulated engine has a picture of its run. Pick one with --engine."
+        )
+    if load_engine(name).draw_run is Engine.draw_run:
+        raise CepsimError(f"{name} has no picture of its run. Leave out --plot.")
+
+
 def _summary(result: "Result") -> str:
     metrics = result.metrics
-    summary = f"{len(result):,} match{'es' * (len(result) != 1)} in {metrics['events']:,} events."
+    summary = f"{figures.counted(len(result), 'match')} in {metrics['events']:,} events."
     if metrics["simulated"]:
         median, _, most = figures.latencies(metrics, len(result))
         summary += (

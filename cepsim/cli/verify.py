@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from cepsim.cli import common
+from cepsim.cli import common, figures
 from cepsim.cli.progress import Reporter
 from cepsim.errors import CepsimError, Unsupported
 
@@ -39,6 +39,7 @@ def verify(
         str | None, typer.Option(metavar="A,B,...", help="Use only these; `list` shows them all.")
     ] = None,
     without: Annotated[str, typer.Option(metavar="A,B,...", help="Leave these features out.")] = "",
+    disorder: common.Disorder = None,
     exhaustive: Annotated[
         int | None,
         typer.Option(
@@ -77,7 +78,7 @@ def verify(
         "query": query and common.query_text(query)[0], "examples": examples, "seconds": seconds,
         "seed": seed, "features": None if features is None else features.split(","),
         "without": without.split(","), "exhaustive": exhaustive, "timeout_s": timeout,
-        "ignore_order": ignore_order,
+        "ignore_order": ignore_order, "disorder": disorder,
     }  # fmt: skip
     if sum(map(bool, (engine or faults, command is not None, fault))) > 1:
         raise CepsimError("Give only one of --engine or --faults, --command and --fault.")
@@ -93,17 +94,29 @@ def verify(
 
 
 def _verify_engines(named: list[str] | None, options: dict[str, Any], folder: Path) -> bool:
+    from cepsim.query.read import read_queries
     from cepsim.sim.registry import engine_names
+    from cepsim.task import refusals
 
-    verdicts = []
+    refused = refusals(read_queries(options["query"])) if options["query"] and not named else {}
+    verdicts = {}
     for name in named or ["reference"] * (options["exhaustive"] is None) + engine_names():
         try:
-            verdicts.append(_verify_one(options | {"engine": name}, folder))
+            if not refused.get(name):
+                verdicts[name] = _verify_one(options | {"engine": name}, folder)
         except Unsupported as error:
             if named:
                 raise
-            print(f"Skipped: {error}")
-    return all(verdicts)
+            refused[name] = f"cannot run here: {error}"
+    if any(refused.values()):
+        print("Skipped:", *figures.grouped(refused), sep="\n")
+    if not verdicts:
+        raise CepsimError("Nothing was verified: no simulated engine runs these queries.")
+    failed = [name for name, is_fine in verdicts.items() if not is_fine]
+    if len(verdicts) > 1:
+        outcome = f"FAILED: {', '.join(failed)}" if failed else "None failed"
+        print(f"\nVerified {len(verdicts)} engines. {outcome}.")
+    return not failed
 
 
 def _verify_one(options: dict[str, Any], folder: Path) -> bool:
@@ -153,15 +166,17 @@ def _catch_faults(engines: list[str] | None, options: dict[str, Any]) -> bool:
         raise CepsimError(f"No fault is planted in {', '.join(engines or ())}.")
     if options["examples"] is None and options["seconds"] is None:
         options = options | {"seconds": _FAULT_SECONDS}
-    width, caught = max(map(len, chosen)), 0
-    print(
-        f"{'fault':<{width}}  {'engine':<12} verdict  cases  seconds  events  found as", flush=True
-    )
-    for name, fault in chosen.items():
+    width, caught = max(len("fault"), *map(len, chosen)), 0
+    engine_width = max(len("engine"), *(len(fault.engine) for fault in chosen.values()))
+    headers = f"{'fault':<{width}}  {'engine':<{engine_width}}  verdict  cases  seconds  events"
+    print(f"{headers}  found as", flush=True)
+    for name, fault in sorted(chosen.items(), key=lambda item: item[1].engine):
         with Reporter(name):
             report = verifier.verify(fault=name, **options)
         found = report.counterexample
-        row = f"{name:<{width}}  {fault.engine:<12} {'caught' if found else 'MISSED'}  "
+        row = (
+            f"{name:<{width}}  {fault.engine:<{engine_width}}  {'caught' if found else 'MISSED'}  "
+        )
         row += f"{report.cases:>6,}  {report.search_s:>7.1f}"
         if found:
             caught += 1

@@ -1,7 +1,8 @@
-"""K-slack: which events are late, and the smallest K at which none is."""
+"""K-slack: which events are late, the smallest K at which none is, and how long the rest wait."""
 
 import math
 from datetime import timedelta
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,7 +24,15 @@ def slack_ticks(slack: Slack, events: EventTable) -> int:
 def lateness(events: EventTable) -> Ints:
     """How far each event is behind CLOCK when it arrives, in arrival order."""
     ticks = events.ticks[events.arrivals()]
-    return np.maximum.accumulate(ticks) - ticks
+    clock = np.maximum.accumulate(ticks)
+    clock -= ticks
+    return clock
+
+
+def arrival_times(events: EventTable) -> Ints:
+    """In ticks and in arrival order. With no arrival column, an event arrives at CLOCK."""
+    times = events.ticks if events.arrival_ticks is None else events.arrival_ticks
+    return np.maximum.accumulate(times[events.arrivals()])
 
 
 def lossless_slack(events: EventTable) -> int:
@@ -59,3 +68,23 @@ def drop_late(events: EventTable, slack: int, *, allowed: bool) -> tuple[EventTa
             f"To leave out the late events ({len(positions):,} in all), use --late drop."
         )
     return (events.without(positions) if len(positions) else events), events.ids[positions]
+
+
+class Buffering(NamedTuple):
+    """What a K-slack buffer that takes no time does to a stream. Times are by position."""
+
+    arrived: Ints
+    released: Ints
+    peak: int  # events
+
+
+def buffering(events: EventTable, slack: int) -> Buffering:
+    """For a stream with no late event. Its last arrival empties the buffer."""
+    arrivals, times = events.arrivals(), arrival_times(events)
+    ticks = events.ticks - events.ticks[:1]  # from 0, so that nothing overflows
+    safe_below = np.maximum.accumulate(ticks[arrivals]) - slack
+    freed_by = np.minimum(safe_below.searchsorted(ticks, "right"), len(events) - 1)
+    held = np.arange(1, len(events) + 1) - ticks.searchsorted(safe_below)
+    arrived = np.empty_like(times)
+    arrived[arrivals] = times
+    return Buffering(arrived, times[freed_by], int(held.max(initial=0)))

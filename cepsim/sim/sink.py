@@ -25,10 +25,14 @@ class Delivered(NamedTuple):
     events_seen: Ints  # how many events had arrived when it was confirmed
 
     def last_arrival_ns(self, arrived_ns: Ints) -> Ints:
-        if len(self.emitted_ns) == 0:
-            return self.emitted_ns
-        arrivals = arrived_ns[self.matches.bindings >> VARIABLE_BITS]
-        return np.maximum.reduceat(arrivals, self.matches.offsets()[:-1])
+        return latest_of_each(self.matches, arrived_ns)
+
+
+def latest_of_each(matches: Matches, times: Ints) -> Ints:
+    """For each match, the latest of its events' times, which are given by position."""
+    if len(matches.heads) == 0:
+        return np.empty(0, np.int64)
+    return np.maximum.reduceat(times[matches.bindings >> VARIABLE_BITS], matches.offsets()[:-1])
 
 
 class Sink:

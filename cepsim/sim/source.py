@@ -7,7 +7,7 @@ import numpy as np
 
 from cepsim.errors import CepsimError
 from cepsim.events.kinds import INT_MIN, Ints
-from cepsim.events.slack import assumed_slack
+from cepsim.events.slack import arrival_times, assumed_slack
 from cepsim.events.table import EventTable
 from cepsim.kernels import reorder
 from cepsim.sim.primitives import Machine, Request, SleepUntil, Work
@@ -57,13 +57,11 @@ class Source:
 
 
 def _due_ns(events: EventTable, speedup: float) -> Ints:
-    """Arrival times in arrival order. With no arrival column, an event arrives at CLOCK."""
     if len(events) == 0:
         return np.empty(0, np.int64)
     if events.time.tick_ns is None:
         raise CepsimError("To play a trace at its own pace, say what ts counts with --time-unit.")
-    times = events.ticks if events.arrival_ticks is None else events.arrival_ticks
-    ticks = np.maximum.accumulate(times[events.arrivals()])
+    ticks = arrival_times(events)
     due = (ticks - ticks[0]) * (float(events.time.tick_ns) / speedup)
     if due[-1] > _LONGEST_NS:
         raise CepsimError("At this speed-up the trace lasts over 146 years. Raise --speedup.")

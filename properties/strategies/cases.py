@@ -3,6 +3,7 @@
 from hypothesis import assume
 from hypothesis import strategies as st
 
+from cepsim.events.disorder import Disorder, read_model
 from cepsim.properties.case import Case
 from cepsim.properties.features import ALL_FEATURES, accepted_features
 from cepsim.properties.strategies.choices import Choices
@@ -69,11 +70,14 @@ def cases(
     features: frozenset[str] = ALL_FEATURES,
     query: str | None = None,
     tiny: bool = False,
+    disorder: Disorder | None = None,
 ) -> st.SearchStrategy[Case]:
     """A query, a stream that fits it and, for a simulated engine, a machine and a schedule.
 
     With no engine the cases are for the reference. `tiny` ones suit a search of all schedules.
+    With a `disorder` model, every stream arrives as that says.
     """
+    model = read_model(disorder)
     allowed = features if query else _allowed(features, engine)
     given = read_queries(query) if query else ()
     given_domains = Domains(given)
@@ -86,7 +90,8 @@ def cases(
         else:
             text, outlines, chosen = _query(choices, allowed, engine)
             domains = Domains(outlines, conventional=True)
-        events, slack, time_unit = StreamWriter(choices, outlines, domains, chosen).write(tiny)
+        writer = StreamWriter(choices, outlines, domains, chosen, model)
+        events, slack, time_unit = writer.write(tiny)
         choices.fresh()
         if engine is None:
             sliced = {

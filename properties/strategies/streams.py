@@ -11,6 +11,9 @@ from typing import NamedTuple
 
 from hypothesis import strategies as st
 
+from cepsim.events.arrival_models import Model
+from cepsim.events.disorder import disordered
+from cepsim.events.read import read_events
 from cepsim.events.timebase import TimeBase, unit_ns
 from cepsim.properties.features import STREAM_FEATURES
 from cepsim.properties.strategies.choices import Choices
@@ -51,10 +54,14 @@ class StreamWriter:
         queries: Sequence[Outline],
         domains: Domains,
         features: frozenset[str],
+        model: Model | None = None,
     ) -> None:
-        self.choices, self.features = choices, features
+        """With a disorder model, that alone decides the order of arrival."""
+        self.choices, self.features, self.model = choices, features, model
         self.queries, self.domains = queries, domains
         self.time_unit = time_unit_for(queries)
+        if model and not self.time_unit:
+            self.time_unit = min(model.units(), key=unit_ns, default=None)
         time = TimeBase(unit_ns=unit_ns(self.time_unit) if self.time_unit else None)
         lengths = (time.ticks(d.amount, d.unit) for query in queries for d in durations(query))
         self.spans = [min(math.floor(length), 2**50) for length in lengths] or [6]
@@ -145,7 +152,7 @@ class StreamWriter:
 
     def _arrive(self, rows: list[Row]) -> Stream:
         choices, features = self.choices, self.features
-        if "ids" in features or "disorder" in features:
+        if "ids" in features or "disorder" in features or self.model:
             first, step = choices.pick(
                 [(0, 1), (100, 3), (-4, 1)] if "ids" in features else [(0, 1)]
             )
@@ -153,7 +160,9 @@ class StreamWriter:
             turn = choices.number(0, len(rows)) if "ids" in features else 0
             ids = (first + step * ((index + turn) % len(rows)) for index in range(len(rows)))
             rows = [{"id": id} | row for id, row in zip(ids, rows, strict=True)]
-        if "disorder" in features:
+        if self.model:
+            rows = self._as_modelled(rows, self.model)
+        elif "disorder" in features:
             delays = [0, 0, 0, 0.5, 1.5, 2.5, self.spans[0] + 0.5, 3 * self.spans[0]]
             rows = sorted(rows, key=lambda row: row["ts"] + choices.pick(delays))
         clock, needed = -math.inf, 0
@@ -163,6 +172,16 @@ class StreamWriter:
             row.update({"arrival": clock} if self.domains.reads_arrival else {})
         slacks = [needed, needed, needed + 2, max(0, needed - 1), needed // 2]
         return Stream(rows, choices.pick(slacks) if "slack" in features else None, self.time_unit)
+
+    def _as_modelled(self, rows: list[Row], model: Model) -> list[Row]:
+        if not rows:
+            return rows
+        rows.sort(key=lambda row: (row["ts"], row["id"]))
+        for name in set(model.attributes()) - rows[0].keys():
+            rows = [row | {name: self.choices.number(0, 2)} for row in rows]
+        events = read_events(rows, time_unit=self.time_unit, attributes=model.attributes())
+        arrivals = disordered(events, model, self.choices.number(0, 65_535)).arrivals()
+        return [rows[position] for position in arrivals]
 
 
 def _has_subsets(query: Outline) -> bool:
