@@ -36,8 +36,8 @@ class States(NamedTuple):
 
 
 @inlined
-def _automaton(states: States, step: int, number: int) -> Ints:
-    return states.automata[states.rings[step, BASE] + (number & states.rings[step, MASK])]
+def _slot(states: States, step: int, number: int) -> np.uint64:
+    return np.uint64(states.rings[step, BASE] + (number & states.rings[step, MASK]))
 
 
 @inlined
@@ -90,7 +90,7 @@ def _enter(rule: Rule, states: States, partial: Partial, step: int, ledger: Ledg
     ring = states.rings[step]
     if ring[TAIL] - ring[HEAD] > ring[MASK]:
         return NEEDS_SCRATCH
-    duplicate = _automaton(states, step, ring[TAIL])
+    duplicate = states.automata[_slot(states, step, ring[TAIL])]
     for earlier in range(step, steps):
         duplicate[earlier] = partial.bound[earlier]
     ring[TAIL] += 1
@@ -105,7 +105,7 @@ def _next_to_advance(
     row, ring = partial.bound[step], states.rings[step + 1]
     clock, span = rule.rows.cells[row, CLOCK], rule.links[step + 1].span
     while number >= ring[HEAD]:
-        automaton = _automaton(states, step + 1, number)
+        automaton = states.automata[_slot(states, step + 1, number)]
         partial.counts[VISITS] += 1
         if has_expired(rule, automaton[step + 1], clock, span):
             ring[HEAD] = number + 1  # all before it are older still
@@ -151,7 +151,7 @@ def _delete_expired(rule: Rule, states: States, clock: int) -> None:
     for step in range(1, len(states.rings)):
         ring = states.rings[step]
         while ring[HEAD] < ring[TAIL] and has_expired(
-            rule, _automaton(states, step, ring[HEAD])[step], clock, rule.links[step].span
+            rule, states.automata[_slot(states, step, ring[HEAD]), step], clock, rule.links[step].span
         ):
             ring[HEAD] += 1
 
