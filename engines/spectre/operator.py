@@ -73,6 +73,7 @@ class Operator:
                 self._add_versions()
             else:
                 self._output.recover(status)
+        self.counters[m.CYCLES] += 1
         if self.counters[m.MEASURED] >= self.learner.due and self.counters[m.MEAN_ROWS]:
             model = self.learner.update(self.shared.model, self.counters)
             self.shared = self.shared._replace(model=model)

@@ -174,7 +174,6 @@ def cycle(shared: Shared, found: Found, dealt: Ints) -> tuple[int, int]:
         status = _find_top_versions(shared, chosen)
     if status == DONE:
         hands, placed = _deal(shared, chosen, dealt)
-        forest.counters[m.CYCLES] += 1
     for place in range(placed, len(chosen)):
         wake(forest, forest.windows[forest.versions[chosen[place]].window].tree)
     return status, hands

@@ -189,12 +189,13 @@ def update_trees(shared: Shared, found: Found) -> int:
     forest, counters = shared.forest, shared.forest.counters
     while counters[m.FIRST_REPORT] >= 0:
         version = forest.versions[counters[m.FIRST_REPORT]]
+        tree = forest.windows[version.window].tree
         if not version.is_gone:
-            tree = forest.windows[version.window].tree
             _prune(shared, version)
-            if not _advance_root(shared, forest.windows[tree], found):
-                return NEEDS_OUTPUT
-            wake(forest, tree)
+        # Even if it is gone: it may have been settled by a call that then ran out of room.
+        if not _advance_root(shared, forest.windows[tree], found):
+            return NEEDS_OUTPUT
+        wake(forest, tree)
         counters[m.FIRST_REPORT], version.is_reported = version.next_report, False
         counters[m.VERTEX_WORK] += 1
         if version.is_gone:
