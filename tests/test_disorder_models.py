@@ -171,7 +171,8 @@ def test_verify_takes_a_model(cli):
 @given(
     st.lists(
         st.tuples(
-            *[st.sampled_from([0, 1, 2, 3, -(2**61), 2**61])] * 2, st.integers(-(2**63), 2**63 - 1)
+            *[st.sampled_from([0, 1, 2, 3, -(2**61), 2**61])] * 2,
+            st.integers(1, 4) | st.integers(-(2**63), 2**63 - 1),
         ),
         min_size=1,
         unique_by=lambda row: row[2],

@@ -9,7 +9,13 @@ def stable_order(values: Ints) -> Ints | None:
     if np.all(values[1:] >= values[:-1]):
         return None
     least, index_bits = int(values.min()), len(values).bit_length()
-    if (int(values.max()) - least).bit_length() + index_bits > 63:
+    spread = int(values.max()) - least
+    if spread == len(values) - 1:  # row numbers, most likely, which need no sorting
+        order = np.full(len(values), -1)
+        order[values - least if least else values] = np.arange(len(values))
+        if order.min() >= 0:
+            return order
+    if spread.bit_length() + index_bits > 63:
         return np.argsort(values, kind="stable")
     # The plain sort is several times faster than a stable argsort, so the index rides along.
     keys = values - least
