@@ -145,7 +145,7 @@ def test_work_is_exact_and_owes_nothing_to_the_quantum():
     one, many = (ais(query, events, quantum=size).metrics["work"] for size in (1, 4096))
     assert one | {"hand_off": 0} == many | {"hand_off": 0}
     counts = [many[kind] for kind in ("visit", "condition", "stack_search", "reorder")]
-    assert counts == [84_963, 35_494, 8415, 18_151]
+    assert counts == [85_853, 35_494, 8415, 18_151]
 
 
 @pytest.mark.filterwarnings("ignore::cepsim.CepsimWarning")
@@ -167,6 +167,13 @@ def test_one_event_can_outgrow_every_array(pattern):
         " ".join([*(f"a{x}" for x in range(40)), *(f"c{x}" for x in range(50, 90)), "b45 b44"])
     )
     assert len(ais(f"PATTERN SEQ({pattern}) WITHIN 99 RETURN c.ts - a.ts AS gap", events)) == 3200
+
+
+def test_construction_follows_no_dead_end():
+    """Each window has one match, among 2^39 sequences that cannot be finished."""
+    query = f"PATTERN SEQ({', '.join(f'A a{step}' for step in range(40))}) WITHIN 39"
+    result = cepsim.run(query, stream("A" * 100), "ais", disorder="uniform:max=30")
+    assert (len(result), result.metrics["work"]["partial"] < 2 * 61 * 40) == (61, True)
 
 
 @pytest.mark.parametrize("tail", ["", ", !B z"])

@@ -107,6 +107,19 @@ def _set_earlier_floors(
 
 
 @inlined
+def _set_later_stops(
+    stacks: Stacks, arrival: Arrival, deadline: int, places: np.ndarray, counts: Ints
+) -> None:
+    """Once the first event fixes the window, leave out the instances that nothing in it follows."""
+    last = len(places) - 1
+    top = stacks.bounds[np.uint64(arrival.group), last].top
+    stop = first_above(stacks.ts, places[last].floor, top, deadline, counts, int64(VISITS))
+    for step in range(last, arrival.step, -1):
+        places[step].stop, stop = stop, stacks.rip[np.uint64(stop - 1)] + 1
+        counts[VISITS] += 1
+
+
+@inlined
 def _passes_checks(
     program: p.Program, automaton: Automaton, rows: Rows, partial: Partial, step: int, start: int
 ) -> bool:
@@ -130,10 +143,8 @@ def _enter(
     if step < arrival.step:
         place.next, place.stop = place.floor, stacks.rip[np.uint64(at)] + 1
     else:
-        place.stop, row = stacks.bounds[np.uint64(arrival.group), step].top, partial.bound[step - 1]
-        place.next = first_above(
-            stacks.row, place.floor, place.stop, row, partial.counts, int64(VISITS)
-        )
+        row, counts = partial.bound[step - 1], partial.counts
+        place.next = first_above(stacks.row, place.floor, place.stop, row, counts, int64(VISITS))
 
 
 @inlined
@@ -158,7 +169,7 @@ def _search(
         step = _step_at(depth, arrival.step)
         place = places[np.uint64(step)]
         at = place.next
-        if at >= place.stop or (step > arrival.step and stacks.ts[np.uint64(at)] > deadline):
+        if at >= place.stop:
             if scratch.halt[0]:
                 return HALTED
             depth -= 1
@@ -172,6 +183,8 @@ def _search(
         if not _passes_checks(program, automaton, rows, partial, step, arrival.step):
             continue
         counts[PARTIALS] += 1
+        if step == 0 and depth + 1 < length:
+            _set_later_stops(stacks, arrival, deadline, places, counts)
         if depth + 1 < length:
             depth += 1
             _enter(stacks, arrival, _step_at(depth, arrival.step), at, places, partial)
