@@ -4,14 +4,14 @@ LINKS := cepsim/engines cepsim/properties cepsim/reference
 EXAMPLES := cepsim/examples
 SETUP := .venv/installed $(LINKS)
 
-.PHONY: setup demo test lint bench campaign lock
+.PHONY: setup demo test lint bench campaign gpu lock
 
 setup: $(SETUP)
 
 demo: $(SETUP)
 	$(BIN)/cepsim compare $(EXAMPLES)/spreading-delay.cep $(EXAMPLES)/flights-2013-07.parquet
 
-test: $(SETUP)
+test: $(SETUP) .venv/installed-cuda
 	$(BIN)/pytest -q
 
 lint: $(SETUP)
@@ -28,17 +28,31 @@ bench: $(SETUP)
 campaign: $(SETUP)
 	$(BIN)/python -m experiments.verifier
 
+# On a machine with a GPU, with the packages that $(PYTHON) already has. It installs nothing.
+gpu: $(LINKS)
+	$(PYTHON) -m tests.cuda_checks conformance
+	$(PYTHON) -m tests.cuda_checks campaign 2000
+	$(PYTHON) -m experiments.gpu
+
 # Pin the newest versions that pyproject.toml allows.
 lock:
 	$(PYTHON) -m venv --clear build/lock
 	build/lock/bin/pip install -q -e '.[dev]'
 	build/lock/bin/pip freeze --exclude-editable > requirements.txt
+	build/lock/bin/pip install -q 'numba-cuda[cu13]'
+	build/lock/bin/pip freeze --exclude-editable | grep -vxFf requirements.txt \
+		| sed 's/$$/; sys_platform == "linux"/' > requirements-cuda.txt
 
 .venv/installed: requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "cepsim needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -r requirements.txt
 	$(BIN)/pip install -q --no-deps -e .
+	touch $@
+
+# The CUDA compiler is large, and only the tests need it.
+.venv/installed-cuda: requirements-cuda.txt .venv/installed
+	$(BIN)/pip install -q -r requirements-cuda.txt
 	touch $@
 
 # These make the checkout one package for mypy, import-linter and editors.

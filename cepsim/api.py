@@ -109,6 +109,7 @@ def comparisons(
     options: dict[str, Any],
     progress: Callable[[str], Progress | None] = lambda title: None,
 ) -> Iterator[Comparison]:
+    from cepsim.sim.engine import is_real
     from cepsim.sim.registry import engine_names, load_engine
     from cepsim.sim.simulate import Setup, check_option_names, option_names
 
@@ -126,7 +127,7 @@ def comparisons(
     yield Comparison("reference", None, "reference", expected)
     for each in chosen:
         name = label(each)
-        for count in cores if each in classes else [None]:
+        for count in cores if each in classes and not is_real(classes[each]) else [None]:
             title = f"{name} on {count} cores" if count else name
             try:
                 result = task.run(each, count or 1, seed, own.get(each), progress(title))

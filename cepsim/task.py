@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from copy import copy
 from functools import partial
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from cepsim.errors import (
     CepsimError,
@@ -37,7 +37,7 @@ from cepsim.results.result import Answer, Result
 from cepsim.results.tables import check_values, overflow_error, table_of_arrays, table_of_objects
 
 if TYPE_CHECKING:
-    from cepsim.sim.engine import Engine
+    from cepsim.sim.engine import Engine, RealEngine
 
 SEQUENTIAL = {
     "spec": "The semantics in plain Python: slow, and plainly right.",
@@ -154,7 +154,7 @@ class Task:
         allowance, options = Allowance(self.max_match_mb), dict(options or {})
         if engine not in SEQUENTIAL:
             advance = _counter(progress, len(self.events))
-            work = partial(self._simulate, engine, cores, seed, options, allowance, advance)
+            work = partial(self._run_engine, engine, cores, seed, options, allowance, advance)
             return _interruptibly(work, allowance)
         own = dict(REFERENCE_OPTIONS) if engine == "reference" else {}
         for name, value in options.items():
@@ -218,7 +218,7 @@ class Task:
             answers.append(Answer(plan.name, len(found), table))
         return answers
 
-    def _simulate(
+    def _run_engine(
         self,
         name: str | type["Engine"],
         cores: int,
@@ -227,19 +227,33 @@ class Task:
         allowance: Allowance,
         advance: Callable[[float], None],
     ) -> Result:
+        from cepsim.sim.engine import is_real
         from cepsim.sim.registry import load_engine
         from cepsim.sim.schedule import Schedule
         from cepsim.sim.simulate import Setup, Simulation
 
         engine = load_engine(name)
         check_supported(name, engine, self.queries)
+        setup = Setup.of(engine, cores, options)
+        if is_real(engine):
+            return self._measure(cast("RealEngine", setup.engine), allowance, advance)
         simulation = Simulation(
-            Setup.of(engine, cores, options), self.queries, self.events, self.slack,
-            Schedule(int(seed)), allowance, advance,
-        )  # fmt: skip
+            setup, self.queries, self.events, self.slack, Schedule(int(seed)), allowance, advance
+        )
         delivered = simulation.run()
         answers = self.answers(simulation.job.plans, [each.matches for each in delivered])
         return self.result(answers, simulation.metrics(delivered), simulation.engine.draw_run)
+
+    def _measure(
+        self, engine: "RealEngine", allowance: Allowance, advance: Callable[[float], None]
+    ) -> Result:
+        started = time.perf_counter()
+        plans = [compile_plan(query, self.events, engine.shortcuts()) for query in self.queries]
+        with engine_code():
+            found = engine.run(plans, self.events, allowance, advance)
+            wall_s, own = time.perf_counter() - started, engine.own_metrics()
+        metrics = {"simulated": False, "wall_s": wall_s, "engine": own}
+        return self.result(self.answers(plans, found), metrics)
 
 
 def whole_number(given: Any, name: str, most: int) -> int:

@@ -19,11 +19,12 @@ class Workload(NamedTuple):
         return cepsim.generate("uniform", count, seed, types=self.types, keys=self.keys)
 
 
-def _r5(policy: str) -> str:
-    return f"""define CE(att1: int, att2: int)
-        from C(key=$x) and {policy} B(key=$x) within 100000 from C
-                       and {policy} A(key=$x) within 100000 from B
-        where att1=$x and att2=Sum(A(key=$x).x within 100000 from B)"""
+def r5(policy: str, window: int = 100_000, name: str = "CE") -> str:
+    """The CDP paper's rule R5."""
+    return f"""define {name}(att1: int, att2: int)
+        from C(key=$x) and {policy} B(key=$x) within {window} from C
+                       and {policy} A(key=$x) within {window} from B
+        where att1=$x and att2=Sum(A(key=$x).x within {window} from B)"""
 
 
 WORKLOADS = {
@@ -55,8 +56,8 @@ WORKLOADS = {
         """PATTERN SEQ(A a, B b, C c, D d)
         WHERE a.x < 200 AND b.x < 200 AND c.x < 200 AND d.x < 200 WITHIN 100""",
     ),
-    "r5-last": Workload(1_000_000, "ABC", 50_000, 71_690, _r5("last")),
-    "r5-each": Workload(1_000_000, "ABC", 50_000, 133_186, _r5("each")),
+    "r5-last": Workload(1_000_000, "ABC", 50_000, 71_690, r5("last")),
+    "r5-each": Workload(1_000_000, "ABC", 50_000, 133_186, r5("each")),
     "q1-consume": Workload(
         3_000_000, "Q", 3000, 5_527,
         """PATTERN SEQ(Q lead, Q{80} rise) WHERE lead.key < 16 AND lead.x >= 500 AND rise.x >= 500

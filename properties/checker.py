@@ -13,7 +13,7 @@ from cepsim.properties.laws import LAWS, broken_law
 from cepsim.properties.program import check_program
 from cepsim.properties.schedules import Description, every_schedule, make_schedule
 from cepsim.properties.trial import Answer, Run, against_spec, sequential, simulate, task_for
-from cepsim.sim.engine import Engine
+from cepsim.sim.engine import Engine, is_real
 from cepsim.sim.machine import Step
 from cepsim.sim.registry import load_engine
 from cepsim.task import SEQUENTIAL, Task, check_supported
@@ -43,7 +43,7 @@ class Outcome:
 
 
 def engine_of(subject: Subject) -> type[Engine] | None:
-    """The simulated engine, if the subject is one."""
+    """The engine's class, unless the subject is the reference or a command."""
     return None if subject.engine in (None, *SEQUENTIAL) else load_engine(subject.engine or "")
 
 
@@ -70,7 +70,7 @@ class Checker:
         outcome.probes |= {LATE_PROBE} if task.late_ids else set()
         if self.subject.command:
             outcome.finding = check_program(self.subject, case, expected)
-        elif self.engine is None:
+        elif self.engine is None or is_real(self.engine):
             outcome.finding = self._sequential(task, case, expected)
         else:
             check_supported(self.subject.name, self.engine, task.queries)
@@ -84,7 +84,7 @@ class Checker:
         self.on_run()
         task.max_match_mb *= 64
         try:
-            actual = sequential(task, self.subject.engine or "", case.options)
+            actual = sequential(task, self.engine or self.subject.engine or "", case.options)
             if finding := against_spec(expected, actual):
                 return finding
             broken = None

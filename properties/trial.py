@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cepsim.errors import CepsimError, EngineFailure, LimitExceeded
+from cepsim.errors import CepsimError, EngineFailure, LimitExceeded, Unsupported
 from cepsim.events.read import read_events
 from cepsim.kernels.state import Allowance
 from cepsim.properties.case import Case, Finding
@@ -36,10 +36,12 @@ def task_for(case: Case, queries: Sequence[Outline] | None = None) -> Task:
     return Task(queries or read_queries(case.query), events, case.slack, "drop", _SPEC_MB)
 
 
-def sequential(task: Task, engine: str, options: dict[str, Any] | None = None) -> Result | str:
+def sequential(
+    task: Task, engine: str | type[Engine], options: dict[str, Any] | None = None
+) -> Result | str:
     try:
         return task.run(engine, options=options)
-    except LimitExceeded:
+    except (LimitExceeded, Unsupported):
         raise
     except CepsimError as error:
         return str(error)

@@ -23,7 +23,7 @@ from cepsim.properties.race import Parting, parting
 from cepsim.properties.strategies import cases
 from cepsim.properties.trust import check_trusted, remember
 from cepsim.query.read import read_queries
-from cepsim.sim.engine import Engine
+from cepsim.sim.engine import Engine, is_real
 from cepsim.sim.simulate import option_names
 from cepsim.task import REFERENCE_OPTIONS, check_supported
 
@@ -128,7 +128,7 @@ def _check_fit(
             raise CepsimError("The command needs {query}, or else name its one query with --query.")
     elif subject.ignore_order:
         raise CepsimError("Order can be ignored only for a command. An engine must keep it.")
-    if exhaustive is not None and (simulated is None or exhaustive < 0):
+    if exhaustive is not None and (simulated is None or is_real(simulated) or exhaustive < 0):
         raise CepsimError(
             "A search of all schedules needs a simulated engine and a bound of 0 or more."
         )

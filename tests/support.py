@@ -34,12 +34,12 @@ def records(query, events, **options):
     return expected
 
 
-def check_conformance(engine, runs=lambda case: True, **options):
+def check_conformance(engine, runs=lambda case: True, tried=lambda case: True, **options):
     """Every case gives its matches on an engine, or is refused where `runs` says so. Returns how
     many ran."""
     ran = 0
     for file in filter(Path.exists, CONFORMANCE):
-        for case in map(json.loads, file.read_text().splitlines()):
+        for case in filter(tried, map(json.loads, file.read_text().splitlines())):
             events = case.get("events") or file.with_name(case["events_file"])
             arguments = {"slack": case.get("slack"), "late": "drop"} | options
             if runs(case):

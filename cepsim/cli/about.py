@@ -47,16 +47,17 @@ def engines(
     ] = None,
 ) -> None:
     """List the engines, their options, and the modelled machine's settings."""
-    from cepsim.sim.registry import engine_names, load_engine
+    from cepsim.sim.engine import is_real
+    from cepsim.sim.registry import REAL_ENGINES, engine_names, load_engine
     from cepsim.sim.settings import Costs, Settings
     from cepsim.task import SEQUENTIAL
 
-    names = names or [*SEQUENTIAL, *engine_names()]
-    simulated = {name: load_engine(name) for name in names if name not in SEQUENTIAL}
+    names = names or [*SEQUENTIAL, *engine_names(), *REAL_ENGINES]
+    classes = {name: load_engine(name) for name in names if name not in SEQUENTIAL}
     shown: set[str] = set()
     for name in names:
-        if engine := simulated.get(name):
-            print(f"{name} (simulated): {summary_of(engine)}")
+        if engine := classes.get(name):
+            print(f"{name}{'' if is_real(engine) else ' (simulated)'}: {summary_of(engine)}")
             own_costs = _option_lines(engine.Costs, but=Costs.model_fields)
             _print_once(_option_lines(engine.Options) | own_costs, shown)
         else:
@@ -65,7 +66,7 @@ def engines(
             print(_option_line("threads=all", "real threads to use"))
             print(_option_line("slice_events=auto", "events in each slice"))
         print()
-    if simulated:
+    if not all(map(is_real, classes.values())):
         print("The modelled machine, for every simulated engine:")
         print_options(Settings)
         print("\nIts costs, in nanoseconds on a core (assumed, not measured):")

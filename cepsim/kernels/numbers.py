@@ -3,10 +3,10 @@
 import math
 
 import numpy as np
-from numba.extending import register_jitable
 
 from cepsim.events.kinds import INT_MAX, INT_MIN, Floats, Ints
 from cepsim.kernels.jit import inlined, part
+from cepsim.kernels.rounding import product, remainder
 from cepsim.query.plan import ADD, AVG, COUNT, DIVIDE, MAX, MIN, MULTIPLY, SUBTRACT, SUM
 
 # The state of a value. A SKIPPED condition does not apply yet, and so holds.
@@ -16,17 +16,6 @@ Value = tuple[int, int]  # cell, state
 Total = tuple[int, int, int]  # count, high, low
 
 _LOW_HALF = 2**32 - 1
-
-
-# A GPU would round these two differently, so the CUDA kernels bring versions of their own.
-@register_jitable(forceinline=True)
-def product(a: float, b: float) -> float:
-    return a * b
-
-
-@register_jitable(forceinline=True, error_model="numpy")
-def remainder(a: float, b: float) -> float:
-    return a % b
 
 
 @inlined

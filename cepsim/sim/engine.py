@@ -88,3 +88,7 @@ class RealEngine(Engine):
     ) -> list[Matches]:
         """Each plan's matches. `progress` is told how many more events are done."""
         raise NotImplementedError
+
+
+def is_real(engine: type[Engine]) -> bool:
+    return RealEngine in engine.__mro__

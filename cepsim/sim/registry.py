@@ -1,4 +1,4 @@
-"""Find a simulated engine by name: built in, an entry point, or `file.py:Class`."""
+"""Find an engine by name: built in, an entry point, or `file.py:Class`."""
 
 import importlib.util
 import pkgutil
@@ -10,11 +10,19 @@ from cepsim.errors import CepsimError, describe_crash, did_you_mean
 from cepsim.sim.engine import Engine
 
 _SYSTEMS = ("batch_scheduling", "spectre", "hypersonic", "cdp", "ais")
-_BUILT_IN = {
-    name: f"cepsim.engines.{system}.{target}"
-    for system in _SYSTEMS
-    for name, target in importlib.import_module(f"cepsim.engines.{system}").ENGINES.items()
-}
+
+
+def _listed(table: str) -> dict[str, str]:
+    systems = (importlib.import_module(f"cepsim.engines.{system}") for system in _SYSTEMS)
+    return {
+        name: f"{system.__name__}.{target}"
+        for system in systems
+        for name, target in getattr(system, table, {}).items()
+    }
+
+
+REAL_ENGINES = _listed("REAL_ENGINES")  # they need hardware, so they run only when named
+_BUILT_IN = _listed("ENGINES") | REAL_ENGINES
 
 
 def _registered() -> dict[str, str]:
@@ -23,7 +31,8 @@ def _registered() -> dict[str, str]:
 
 
 def engine_names() -> list[str]:
-    return list(_registered())
+    """The simulated ones."""
+    return [name for name in _registered() if name not in REAL_ENGINES]
 
 
 def load_engine(name: str | type[Engine]) -> type[Engine]:
@@ -37,7 +46,7 @@ def load_engine(name: str | type[Engine]) -> type[Engine]:
         except Exception as error:
             raise CepsimError(f"Cannot load engine '{name}' from {target}: {error!r}") from error
     else:
-        hint = did_you_mean(name, ["spec", "reference", *engine_names()], "engines")
+        hint = did_you_mean(name, ["spec", "reference", *engine_names(), *REAL_ENGINES], "engines")
         raise CepsimError(f"There is no engine '{name}'. {hint} Name your own as file.py:Class.")
     if not (isinstance(found, type) and Engine in found.__mro__):
         raise CepsimError(f"{name} is not a subclass of cepsim.sim.engine.Engine.")

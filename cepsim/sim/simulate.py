@@ -12,7 +12,7 @@ from cepsim.kernels.state import Allowance
 from cepsim.options import check_names
 from cepsim.query.compile import compile_plan
 from cepsim.query.outline import Outline
-from cepsim.sim.engine import Engine, Job
+from cepsim.sim.engine import Engine, Job, is_real
 from cepsim.sim.machine import SimulatedMachine
 from cepsim.sim.schedule import Schedule
 from cepsim.sim.settings import Costs, Settings
@@ -21,7 +21,7 @@ from cepsim.sim.source import Source
 
 
 def option_names(engine: type[Engine]) -> list[str]:
-    models = (engine.Options, Settings, engine.Costs)
+    models = (engine.Options, *(() if is_real(engine) else (Settings, engine.Costs)))
     return [name for model in models for name in model.model_fields]
 
 

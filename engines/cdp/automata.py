@@ -98,25 +98,56 @@ def _enter(rule: Rule, states: States, partial: Partial, step: int, ledger: Ledg
 
 
 @inlined
+def _delete_expired(rule: Rule, states: States, step: int, clock: int) -> None:
+    """A state's automata are in order of age, so the expired ones are at its head."""
+    ring = states.rings[step]
+    while ring[HEAD] < ring[TAIL] and has_expired(
+        rule, states.automata[_slot(states, step, ring[HEAD]), step], clock, rule.links[step].span
+    ):
+        ring[HEAD] += 1
+
+
+@inlined
+def _skip_other_keys(
+    rule: Rule, model: Model, states: States, partial: Partial, step: int, number: int
+) -> int:
+    """Most automata fail on their first parameter, so that test has a short loop of its own."""
+    join, ring = model.joins[model.transitions[step].joins_from], states.rings[step + 1]
+    cells, automata, start = rule.rows.cells, states.automata, number
+    head, base, mask = ring[HEAD], ring[BASE], ring[MASK]
+    wanted = cells[partial.bound[step], join[0]]
+    held, column = np.uint64(join[1]), np.uint64(join[2])
+    while number >= head:
+        if cells[np.uint64(automata[np.uint64(base + (number & mask)), held]), column] == wanted:
+            break
+        number -= 1
+    partial.counts[VISITS] += start - number
+    partial.counts[CONDITIONS] += start - number
+    return number
+
+
+@inlined
 def _next_to_advance(
     rule: Rule, model: Model, states: States, partial: Partial, step: int, number: int, only: int
 ) -> int:
-    """Going back from `number`, the first automaton that the new event advances; or else -1."""
-    row, ring = partial.bound[step], states.rings[step + 1]
-    clock, span = rule.rows.cells[row, CLOCK], rule.links[step + 1].span
-    while number >= ring[HEAD]:
+    """Going back from `number`, the first automaton that the new event advances; or else -1.
+
+    If `only` is a row, the search ends at an automaton whose latest event is another.
+    """
+    row, transition = partial.bound[step], model.transitions[step]
+    while True:
+        if only < 0 and transition.joins_to > transition.joins_from:
+            number = _skip_other_keys(rule, model, states, partial, step, number)
+        if number < states.rings[step + 1, HEAD]:
+            return -1
         automaton = states.automata[_slot(states, step + 1, number)]
         partial.counts[VISITS] += 1
-        if has_expired(rule, automaton[step + 1], clock, span):
-            ring[HEAD] = number + 1  # all before it are older still
-        elif only >= 0 and automaton[step + 1] != only:
-            break
-        elif not has_expired(rule, automaton[-1], clock, model.reach) and _satisfies_parameters(
-            rule, model, partial, automaton, step, row
-        ):
+        if only >= 0 and automaton[step + 1] != only:
+            return -1
+        is_too_old = has_expired(rule, automaton[-1], rule.rows.cells[row, CLOCK], model.reach)
+        if not is_too_old and _satisfies_parameters(rule, model, partial, automaton, step, row):
             return number
         number -= 1
-    return -1
 
 
 @hot_kernel
@@ -128,7 +159,10 @@ def advance_automata(
         step, only = arrivals[done, 0], int64(-1)
         partial.bound[step] = arrivals[done, 1]
         is_first, tail = step + 1 == len(states.rings), states.rings[step, TAIL]
-        number = 1 if is_first else states.rings[step + 1, TAIL]
+        number = 1
+        if not is_first:
+            _delete_expired(rule, states, step + 1, rule.rows.cells[partial.bound[step], CLOCK])
+            number = states.rings[step + 1, TAIL]
         while number > 0:
             number -= 1
             if not is_first:
@@ -146,14 +180,10 @@ def advance_automata(
 
 
 @hot_kernel
-def _delete_expired(rule: Rule, states: States, clock: int) -> None:
-    """Also where no event has come to find them expired."""
+def _sweep(rule: Rule, states: States, clock: int) -> None:
+    """Automata also expire where no event comes to find them so."""
     for step in range(1, len(states.rings)):
-        ring = states.rings[step]
-        while ring[HEAD] < ring[TAIL] and has_expired(
-            rule, states.automata[_slot(states, step, ring[HEAD]), step], clock, rule.links[step].span
-        ):
-            ring[HEAD] += 1
+        _delete_expired(rule, states, step, clock)
 
 
 class AipRule(CpuRule):
@@ -170,7 +200,7 @@ class AipRule(CpuRule):
         self._arrivals, self._positions = pairs[order], positions[order]
 
     def state_bytes(self, position: int) -> int:
-        _delete_expired(self.rule, self._states(), self.shape.clock(position))
+        _sweep(self.rule, self._states(), self.shape.clock(position))
         return self.rings.live() * 8 * self.shape.steps
 
     def _states(self) -> States:

@@ -11,7 +11,7 @@ from cepsim.engines.cdp.device_columns import with_arrays
 from cepsim.engines.cdp.rings import Array
 from cepsim.engines.cdp.shape import Shape
 from cepsim.engines.cdp.threads import BLOCK, Launch
-from cepsim.errors import CepsimError
+from cepsim.errors import Unsupported
 from cepsim.sim.gpu import WARP
 from cepsim.sim.primitives import Process
 
@@ -106,16 +106,16 @@ class CudaDevice(CudaSimulator):
 def open_device() -> CudaSimulator:
     if numba.config.ENABLE_CUDASIM:
         if not numba.config.DISABLE_JIT:
-            raise CepsimError("The CUDA simulator runs plain Python. Also set NUMBA_DISABLE_JIT=1.")
+            raise Unsupported("The CUDA simulator runs plain Python. Also set NUMBA_DISABLE_JIT=1.")
         return CudaSimulator()
     try:
         import numba_cuda  # noqa: F401 (Numba's own CUDA target lacks what the kernels use)
 
         return CudaDevice()
     except ImportError as error:
-        raise CepsimError(
+        raise Unsupported(
             f"cdp-cuda needs an Nvidia GPU and cepsim's gpu extra, and {error.name or error} is "
             f"not installed. {_INSTEAD}"
         ) from None
     except RuntimeError as error:
-        raise CepsimError(f"cdp-cuda finds no usable GPU ({error}). {_INSTEAD}") from None
+        raise Unsupported(f"cdp-cuda finds no usable GPU ({error}). {_INSTEAD}") from None

@@ -1,11 +1,10 @@
 """The CUDA kernels. They only give `threads` its indexes, memory, atomics and barriers."""
 
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import numpy as np
-from numba import config, cuda
+from numba import cuda
 
 from cepsim.engines.cdp.search import COUNTS
 from cepsim.engines.cdp.threads import (
@@ -21,25 +20,7 @@ from cepsim.engines.cdp.threads import (
     reduce_store,
     resume,
 )
-from cepsim.kernels.numbers import product, remainder
 from cepsim.kernels.state import Partial
-
-if not config.ENABLE_CUDASIM:
-    from numba.cuda import libdevice
-    from numba.cuda.extending import overload
-
-    @overload(product, target="cuda")
-    def _product(a: float, b: float) -> Callable[[float, float], float]:
-        """A plain product would be fused with the next sum, and rounded once instead of twice."""
-        return lambda a, b: libdevice.dmul_rn(a, b)
-
-    @overload(remainder, target="cuda")
-    def _remainder(a: float, b: float) -> Callable[[float, float], float]:
-        def exactly(a: float, b: float) -> float:
-            left = libdevice.fmod(a, b)
-            return left + b if left != 0 and (left < 0) != (b < 0) else left
-
-        return exactly
 
 
 @cache

@@ -19,7 +19,7 @@ from cepsim.properties.strategies.rules import RuleWriter
 from cepsim.properties.strategies.streams import StreamWriter
 from cepsim.query.outline import Outline
 from cepsim.query.read import read_queries
-from cepsim.sim.engine import Engine
+from cepsim.sim.engine import Engine, is_real
 from cepsim.task import refusal
 
 _LANGUAGES = ("pattern", "pattern", "tesla")
@@ -106,6 +106,11 @@ def cases(
                 time_unit=time_unit,
                 options=options,
                 also=law,
+            )
+        if is_real(engine):
+            options = pick_options(choices, engine)
+            return Case(
+                query=text, events=events, slack=slack, time_unit=time_unit, options=options
             )
         options = pick_machine(choices) | pick_options(choices, engine)
         extras = _EXTRAS_IF_SHORT if len(events) <= _SHORT else _EXTRAS
