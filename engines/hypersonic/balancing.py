@@ -22,8 +22,10 @@ class Allotment(NamedTuple):
 
 class CostModel:
     def __init__(self, states: list[Statistics], costs: Costs, workers: int, locks: bool) -> None:
-        w, e, m, overlap, c, output_rate, _, _ = np.array(states).T
-        self._computation = 2 * c * e * m * w * overlap
+        w, e, m, overlap, c, s, _, _, is_negation = np.array(states).T
+        comparisons = 2 * e * m * w * overlap
+        output_rate = np.where(is_negation, m, comparisons) * s
+        self._computation = c * comparisons
         self._locking = (e + m) * workers * costs.lock_ns * locks / 2
         self._sending = output_rate * costs.hand_off_ns
 

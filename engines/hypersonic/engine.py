@@ -9,7 +9,7 @@ from cepsim.engines.batch_scheduling.round_robin import RoundRobinOptions
 from cepsim.engines.hypersonic import automaton, report
 from cepsim.engines.hypersonic.agent import Agent
 from cepsim.engines.hypersonic.automaton import Chain, Query
-from cepsim.engines.hypersonic.balancing import Allotment, Balancer, CostModel, memory_bytes
+from cepsim.engines.hypersonic.balancing import Allotment, Balancer, CostModel
 from cepsim.engines.hypersonic.items import EVENTS, MATCHES
 from cepsim.engines.hypersonic.marks import Channel
 from cepsim.engines.hypersonic.merger import merger
@@ -126,8 +126,7 @@ class _Agents(Engine):
             feeder = placed[-1].host if placed and placed[-1].chain is chain else 0
             name = f"agent {number + 1} ({', '.join(state.name for state in states[own])})"
             agent = Agent(name, states[own], (host > 0, host != feeder), machine, job.allowance)
-            formula = memory_bytes(measured[own], chain.query.event_bytes)
-            placed.append(Placed(agent, chain, host, allotment, formula))
+            placed.append(Placed(agent, chain, host, allotment, measured[own]))
         return placed
 
     def own_metrics(self) -> dict[str, Any]:

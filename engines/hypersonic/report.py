@@ -7,7 +7,8 @@ import numpy as np
 
 from cepsim.engines.hypersonic.agent import Agent
 from cepsim.engines.hypersonic.automaton import Chain
-from cepsim.engines.hypersonic.balancing import Allotment
+from cepsim.engines.hypersonic.balancing import Allotment, memory_bytes
+from cepsim.engines.hypersonic.statistics import Statistics
 from cepsim.engines.hypersonic.worker import Ledger, Worker
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ class Placed(NamedTuple):
     chain: Chain
     host: int
     allotment: Allotment
-    formula_bytes: float
+    statistics: list[Statistics]  # by state
 
 
 def metrics(
@@ -45,6 +46,9 @@ def metrics(
             "name": each.agent.name,
             "query": each.agent.query.plan.name,
             "states": [state.name for state in each.agent.states],
+            "event_rates": [state.event_rate for state in each.statistics],
+            "match_rates": [state.match_rate for state in each.statistics],
+            "selectivities": [state.selectivity for state in each.statistics],
             "host": each.host,
             "workers": each.allotment.workers,
             "predicted_load_ns": each.allotment.load_ns,
@@ -54,7 +58,9 @@ def metrics(
             "lock_wait_s": totals[each.agent].lock_wait_ns / 1e9,
             "migrations_in": arrivals[each.agent],
             "peak_buffer_bytes": each.agent.peak_bytes,
-            "formula_buffer_bytes": round(each.formula_bytes),
+            "formula_buffer_bytes": round(
+                memory_bytes(each.statistics, each.agent.query.event_bytes)
+            ),
             "workers_over_time": over_time[each.agent].tolist(),
         }
         for each in placed

@@ -4,18 +4,20 @@ The unit of time is one event of the stream. A sample of the partial matches goe
 state, so that measuring stays cheap however many there are.
 """
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 
 from cepsim.engines.hypersonic.automaton import Chain, State
 from cepsim.engines.hypersonic.items import LENGTH, WINDOW, stacked
-from cepsim.engines.hypersonic.matcher import Matcher, events_of, first_partials
+from cepsim.engines.hypersonic.matcher import Matcher, Outcome, events_of, first_partials
 from cepsim.events.kinds import Floats, Ints
 from cepsim.kernels.state import Allowance
 from cepsim.sim.settings import Costs
 
-_SAMPLE = 1024
+_SAMPLE = 4096
+_ENOUGH = 8 * _SAMPLE  # outputs, after which the rest of a sample is left out
 _MOST_ROUNDS = 64  # of a self-loop
 _MOST_RATE = 1e30  # far beyond what a run can hold, and far below overflow
 _GOLDEN = (5**0.5 - 1) / 2
@@ -30,9 +32,10 @@ class Statistics(NamedTuple):
     # The share of the paper's 2emW pairs that need comparing: same key, event after match.
     overlap: float
     comparison_ns: float  # c, with the making of what passes
-    output_rate: float  # the next state's m: pairs compared times the selectivity s
+    selectivity: float  # s: outputs for each comparison; at a negation, for each partial match
     match_events: float  # a
     earlier_rate: float  # of the events of all earlier steps
+    is_negation: bool
 
 
 class _Sample(NamedTuple):
@@ -70,9 +73,10 @@ def measure(chain: Chain, prefix: int, costs: Costs, allowance: Allowance) -> li
                 match_rate,
                 _ratio(comparisons, 2 * event_rate * match_rate * window),
                 _ratio(spent_ns, comparisons),
-                sample.rate,
+                _ratio(sample.rate, match_rate if state.is_negation else comparisons),
                 _ratio(held, match_rate),
                 earlier_rate,
+                state.is_negation,
             )
         )
         earlier_rate += event_rate * (not state.is_negation)
@@ -92,13 +96,24 @@ def _through(
         if len(sample.partials) == 0:
             break
         partials = _spread(sample.partials, _SAMPLE)
-        done, looping, onward, work = matcher.compare(state, partials, events)
+        done, looping, onward, work = _compared(matcher, state, partials, events)
         weight = min(sample.rate, _MOST_RATE) / done
         counted = done, partials[:done, LENGTH].sum(), work["visit"], costs.of(dict(work))
         totals += weight * np.array(counted)
         outputs += [_Sample(onward, weight * len(onward))] if len(onward) else []
         sample = _Sample(looping, weight * len(looping))
     return totals, _mixed(outputs) if outputs else nothing
+
+
+def _compared(matcher: Matcher, state: State, partials: Ints, events: Ints) -> Outcome:
+    done, looping, onward, work = 0, [], [], Counter[str]()
+    while done < len(partials) and sum(map(len, looping + onward)) < _ENOUGH:
+        outcome = matcher.compare(state, partials[done:], events)
+        done += outcome.done
+        looping.append(outcome.looping)
+        onward.append(outcome.onward)
+        work.update(outcome.work)
+    return Outcome(done, stacked(looping), stacked(onward), work)
 
 
 def _mixed(samples: list[_Sample]) -> _Sample:

@@ -88,7 +88,9 @@ class Worker:
         for agent in duty.reach:
             agent.bells.append(self._bell)
         self.agent.residents.add(number)
-        self._is_free = len(duty.reach) > 1 and self.agent.lets_go(number, duty.role, 0)
+        self._is_free = len(duty.reach) > 1 and bool(self.agent.staying[duty.role])
+        if not self._is_free:
+            self.agent.staying[duty.role].add(number)
 
     def run(self) -> Process:
         while self._unfinished:

@@ -73,7 +73,7 @@ class Histories(Shifting):
     kind = "histories"
 
     market_share: float = Field(
-        0.2, ge=0, le=1, description="the share of each price's variance that all stocks have"
+        0, ge=0, le=1, description="the share of each price's variance that all stocks have"
     )
 
     def stream(self, events: int, random: np.random.Generator) -> pa.Table:

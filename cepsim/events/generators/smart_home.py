@@ -14,7 +14,7 @@ class SmartHome(Shifting):
 
     kind = "smart-home"
 
-    stride: float = Field(1, ge=0, le=_SIDE_M, description="metres moved in a tick, typically")
+    stride: float = Field(3, ge=0, le=_SIDE_M, description="metres moved in a tick, typically")
 
     def stream(self, events: int, random: np.random.Generator) -> pa.Table:
         types = self.draw_types(events, random)
