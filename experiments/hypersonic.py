@@ -46,7 +46,8 @@ def _expected(query: str, events: cepsim.EventTable) -> cepsim.Result:
 def simulated(
     query: str, events: cepsim.EventTable, engine: str, cores: int = CORES, **options: Any
 ) -> dict[str, Any]:
-    result = cepsim.run(query, events, engine, cores, **{"corr_ns": CORR_NS} | options)
+    options.setdefault("corr_ns", CORR_NS)
+    result = cepsim.run(query, events, engine, cores, **options)
     if difference := first_difference(_expected(query, events), result):
         raise AssertionError(f"{engine} differs from the reference. {difference.describe()}")
     return result.metrics

@@ -106,10 +106,11 @@ def _through(
 
 
 def _compared(matcher: Matcher, state: State, partials: Ints, events: Ints) -> Outcome:
-    done, looping, onward, work = 0, [], [], Counter[str]()
-    while done < len(partials) and sum(map(len, looping + onward)) < _ENOUGH:
+    looping, onward, work = [], [], Counter[str]()
+    done = made = 0
+    while done < len(partials) and made < _ENOUGH:
         outcome = matcher.compare(state, partials[done:], events)
-        done += outcome.done
+        done, made = done + outcome.done, made + len(outcome.looping) + len(outcome.onward)
         looping.append(outcome.looping)
         onward.append(outcome.onward)
         work.update(outcome.work)
