@@ -95,7 +95,7 @@ def profile_disorder(
     task = Task(queries, read_for(queries, events, disorder, seed), max_match_mb=max_match_mb)
     task.warn_of_doubts(stacklevel=3)
     is_one = isinstance(slacks, str) or not isinstance(slacks, Iterable | None)
-    return profile_of(task, [slacks] if is_one else slacks)  # type: ignore[arg-type, list-item]
+    return profile_of(task, [slacks] if is_one else slacks)  # type: ignore[list-item]
 
 
 def profile_of(
@@ -155,7 +155,7 @@ def _rows_at(
         )  # fmt: skip
 
 
-def _durations(ticks: Ints, time: TimeBase) -> Floats:
+def _durations(ticks: np.ndarray, time: TimeBase) -> Floats:
     return ticks / _ticks_in_one(time)
 
 

@@ -29,7 +29,8 @@ class Held(NamedTuple):
 
 
 def nothing_held(length: int) -> Held:
-    return Held(np.empty((0, length), np.int64), *np.empty((2, 0), np.int64), np.zeros(3, np.int64))
+    heap, free = np.empty((2, 0), np.int64)
+    return Held(np.empty((0, length), np.int64), heap, free, np.zeros(3, np.int64))
 
 
 def with_room(held: Held, slots: int) -> Held:

@@ -66,7 +66,8 @@ def empty_stacks(automaton: Automaton, rows: Rows, starts: Indexes) -> Stacks:
         for field in ("bottom", "divider", "top"):
             bounds[field][:, step] = total + below[:-1]
         total += int(below[-1])
-    return Stacks(bounds, *empty(3, total), np.full(len(bounds), -1), np.array([INT_MIN, 0]))
+    row, ts, rip = empty(3, total)
+    return Stacks(bounds, row, ts, rip, np.full(len(bounds), -1), np.array([INT_MIN, 0]))
 
 
 def _members_below(lane: np.ndarray, rows: Indexes) -> Ints:
