@@ -8,6 +8,7 @@ The engines differ only in their schedulers.
 ENGINES = {
     "round-robin": "round_robin:RoundRobin",
     "reactive": "reactive:Reactive",
+    "batch": "batch:Batch",
     "rip": "rip:Rip",
     "llsf": "llsf:Llsf",
 }

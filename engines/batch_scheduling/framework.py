@@ -1,7 +1,8 @@
 """The engine that every scheduler shares: a splitter, operator instances and a merger."""
 
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
+from cepsim.engines.batch_scheduling import picture, summary
 from cepsim.engines.batch_scheduling.costs import WindowCosts
 from cepsim.engines.batch_scheduling.instance import Connections, Deployed, Instance
 from cepsim.engines.batch_scheduling.merger import merger
@@ -16,6 +17,9 @@ from cepsim.query.outline import Outline
 from cepsim.query.plan import Plan
 from cepsim.sim.engine import Engine, Job
 from cepsim.sim.primitives import Link, Machine
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class Framework(Engine):
@@ -47,14 +51,23 @@ class Framework(Engine):
         costs, count = cast(WindowCosts, machine.costs), len(machine.workers)
         feedback_s = getattr(self.options, "feedback_s", None)
         splitters, deployed = [], []
+        self._summaries: list[summary.QuerySummary] = []
         for plan, sink in zip(job.plans, job.sinks, strict=True):
             stream = stream_for(plan, job.events, job.allowance)
             scheduler = self.scheduler(job, machine, plan, stream)
             splitters.append(QuerySplitter(job, machine, plan, stream, scheduler, feedback_s))
-            latencies = Latencies(len(stream.rows.cells), count, scheduler.needs_samples)
+            latencies = Latencies(len(stream.rows.cells), count * scheduler.needs_samples)
+            self._summaries.append(summary.QuerySummary(job, splitters[-1], latencies))
             blueprint = Blueprint(job, plan, stream, costs)
             deployed.append(Deployed(blueprint, sink, latencies, type(scheduler)))
         _start(job, machine, splitters, deployed)
+
+    def own_metrics(self) -> dict[str, Any]:
+        options = self.options
+        return summary.metrics(self._summaries, options.latency_bound_s, options.latency_lists)
+
+    def draw_run(self, figure: "Figure") -> None:
+        picture.draw(figure, self._summaries, self.own_metrics())
 
 
 def _start(

@@ -20,6 +20,7 @@ HELD = record(
     length=np.int64,
     room=np.int64,
     listens=np.int64,
+    free_at=np.float64,  # when its events so far would be done, on an instance of its own
     first=np.int32,
     done=np.int32,
     asleep=np.int32,

@@ -50,7 +50,8 @@ class Instance:
             if query not in self.operators:
                 self.operators[query] = Operator(self.queries[query].blueprint, machine)
                 self.untold[query] = _Untold()
-            processed = self.operators[query].process(batch.items)
+            arrivals_ns = delivered_ns - batch.early_ns if len(batch.early_ns) else delivered_ns
+            processed = self.operators[query].process(batch.items, arrivals_ns)
             machine.hold(self._owner(query), self.operators[query].state_bytes())
             worked = yield Work(**processed.work)
             slowness = self._serve(batch, processed, delivered_ns, worked)
@@ -87,8 +88,9 @@ class Instance:
             taken, batch.early_ns, float(free_at - delivered_ns), pace, latencies.worst
         )
         self.finished_ns = delivered_ns + round(took)
-        if latencies.batches:
-            latencies.batches[self.number].append(timing.Served(batch.items, delivered_ns, taken))
+        latencies.least_peak_ns = max(latencies.least_peak_ns, processed.least_peak_ns)
+        if latencies.logs:
+            latencies.logs[self.number].add(batch.items, taken)
         return slowness
 
     def _report(
@@ -99,7 +101,7 @@ class Instance:
         delivered_ns: int,
         slowness: float,
     ) -> Send:
-        matches, found_at, taken, _ = processed
+        matches, found_at, taken = processed.matches, processed.found_at, processed.taken
         deployed, closed = self.queries[batch.query], (batch.items[is_close] >> KIND_BITS).tolist()
         windows, tickets, found = matches.heads[:, WINDOW].tolist(), range(0), np.empty(0)
         if windows:
@@ -125,17 +127,16 @@ class Instance:
         if is_busy and not is_bundle and self.finished_ns - untold.since_ns < batch.feedback_ns:
             return None
         self.untold[batch.query] = _Untold(self.finished_ns)
-        rows, overlaps, samples, queuing, processing = (
-            np.concatenate([each[field] for each in untold.taken])
-            for field in ("row", "overlap", "sample", "queuing", "processing")
-        )
-        events, latency_ns, sampled = overlaps.nonzero()[0], 0.0, None
+        if len(untold.taken) > 1:  # NumPy joins records slowly
+            taken = np.frombuffer(b"".join(each.tobytes() for each in untold.taken), taken.dtype)
+        events, latency_ns, sampled = taken["overlap"].nonzero()[0], 0.0, None
         if len(events) and (is_busy or operator.plan.windowing.kind == LOOKING_BACK):
-            latency_ns = queuing[events[-1]] + processing[events[-1]]
+            latency_ns = taken["queuing"][events[-1]] + taken["processing"][events[-1]]
         if len(events) and self.queries[batch.query].scheduler.needs_samples:
             few = _spread_out(events)
-            weights = overlaps[few] * (len(events) / len(few))
-            sampled = Samples(operator.stream.type_of[rows[few]], samples[few], weights)
+            weights = taken["overlap"][few] * (len(events) / len(few))
+            types = operator.stream.type_of[taken["row"][few]]
+            sampled = Samples(types, taken["sample"][few], weights)
         early_ns = self.machine.now_ns - self.finished_ns if is_bundle else 0
         return Feedback(
             batch.query, self.number, len(untold.taken), untold.closed, self.finished_ns,

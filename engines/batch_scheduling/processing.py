@@ -46,6 +46,7 @@ NEEDS_ARENA, NEEDS_NODES = -1, -2
 
 # What one item took. Times are in nanoseconds.
 TAKEN = record(
+    arrival=np.float64,
     row=np.int64,  # the event that it stands for, or -1
     overlap=np.int64,  # the windows that this was processed in
     positions=np.int64,  # the sum of its positions in them
@@ -69,6 +70,7 @@ class Meter(NamedTuple):
     work: Ints
     taken: np.ndarray  # TAKEN, by item
     found_at: np.ndarray  # FOUND_AT, by match
+    alone_ns: Floats  # one value: the highest latency yet, had each window an instance of its own
 
 
 @inlined
@@ -89,7 +91,7 @@ def _counted_ns(meter: Meter, scratch: Scratch) -> float:
 
 @inlined
 def _charge_event(
-    meter: Meter, item: int, of_type: int, window: int, position: int, cost: float
+    meter: Meter, item: int, of_type: int, window: int, held: np.record, position: int, cost: float
 ) -> None:
     """Add an event's cost in one window: what was counted, and what its type declares."""
     taken, declared = meter.taken[np.uint64(item)], meter.declared_ns
@@ -97,6 +99,8 @@ def _charge_event(
     taken.cost += cost
     taken.overlap += 1
     taken.positions += position
+    latency = max(held.free_at - taken.arrival, 0) + cost
+    held.free_at, meter.alone_ns[0] = taken.arrival + latency, max(meter.alone_ns[0], latency)
     lot = (window * 40_503 + taken.row * 30_011) & 0xFFFF
     if lot >= taken.lot:
         taken.lot, taken.sample = lot, cost
@@ -213,7 +217,7 @@ def process_forward(
                 if is_alive:
                     cost += _look_ns(meter, int64(compared))
                 if is_event:
-                    _charge_event(meter, index, of_type, window, value - first, cost)
+                    _charge_event(meter, index, of_type, window, held, value - first, cost)
                 else:
                     taken.cost, taken.reported = cost, 1
                 _note_matches(meter, index, found, matches_before)
@@ -263,6 +267,7 @@ def process_back(
             return status, index
         taken.row, taken.reported = terminator, 1
         cost = _counted_ns(meter, scratch) + _look_ns(meter, int64(0))
-        _charge_event(meter, index, stream.type_of[terminator], value, terminator - first, cost)
+        of_type, held = stream.type_of[terminator], holdings.windows[value]
+        _charge_event(meter, index, of_type, value, held, terminator - first, cost)
         _note_matches(meter, index, found, matches_before)
     return DONE, len(items)

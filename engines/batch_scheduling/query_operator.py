@@ -9,7 +9,7 @@ from cepsim.engines.batch_scheduling import processing, sleepers
 from cepsim.engines.batch_scheduling.costs import DECLARED_KINDS, WindowCosts
 from cepsim.engines.batch_scheduling.processing import FOUND_AT, TAKEN, Meter
 from cepsim.engines.batch_scheduling.stream import Stream, event_bytes, type_names
-from cepsim.events.kinds import Ints
+from cepsim.events.kinds import Floats, Ints
 from cepsim.kernels.bits import no_rows
 from cepsim.kernels.matches import Matches, collect, joined
 from cepsim.kernels.state import CANDIDATES, DONE, PARKED, WORK_KINDS, Workspace
@@ -52,6 +52,7 @@ class Processed(NamedTuple):
     found_at: np.ndarray  # FOUND_AT
     taken: np.ndarray  # TAKEN
     work: dict[str, int]
+    least_peak_ns: float
 
 
 class Operator:
@@ -70,6 +71,7 @@ class Operator:
             blueprint.listens,
             np.array([-1, -1, 0, 0, 0, 0, 0, 0, 0]),
         )
+        self._alone_ns = np.zeros(1)
         self._sleeper_words = RECORD_BINDINGS + blueprint.sleepers.bindings.shape[1]
 
     @property
@@ -81,10 +83,11 @@ class Operator:
         words = cursors[h.LIVE_WORDS] + cursors[h.ASLEEP] * self._sleeper_words
         return (cursors[h.ROWS_END] - cursors[h.OLDEST_ROW]) * event_bytes(self.stream) + 8 * words
 
-    def process(self, items: Ints) -> Processed:
+    def process(self, items: Ints, arrivals_ns: Floats | int) -> Processed:
         self._make_room_to_retain(len(items))
         cursors = self.holdings.cursors
         work, taken = np.zeros(WORK_KINDS, np.int64), np.zeros(len(items), TAKEN)
+        taken["arrival"] = arrivals_ns
         purged, done, parts, times = cursors[h.OLDEST_ROW], 0, [], []
         while True:
             status, done = self._run(items, done, work, taken)
@@ -106,13 +109,14 @@ class Operator:
             self._repack_sleepers(0)
         counts = dict(zip(_WORK_NAMES, work.tolist(), strict=True)) | self._declared_work(taken)
         found_at = times[0] if len(times) == 1 else np.concatenate(times)
-        return Processed(joined(parts, self.plan), found_at, taken, counts)
+        return Processed(joined(parts, self.plan), found_at, taken, counts, self._alone_ns.item())
 
     def _run(self, items: Ints, done: int, work: Ints, taken: np.ndarray) -> tuple[int, int]:
         plan, blueprint, workspace = self.plan, self.blueprint, self.workspace
         if len(self.found_at) < len(workspace.found.heads):
             self.found_at = np.empty(len(workspace.found.heads), FOUND_AT)
-        meter = Meter(blueprint.prices_ns, blueprint.declared_ns, work, taken, self.found_at)
+        prices = blueprint.prices_ns, blueprint.declared_ns
+        meter = Meter(*prices, work, taken, self.found_at, self._alone_ns)
         head = plan.program, self.stream, self.holdings, items, done
         tail = meter, workspace.scratch, workspace.found
         if plan.windowing.kind == LOOKING_BACK:

@@ -2,8 +2,9 @@
 
 from pydantic import Field
 
+from cepsim.engines.batch_scheduling.forecast import Forecaster
 from cepsim.engines.batch_scheduling.framework import Framework
-from cepsim.engines.batch_scheduling.options import FrameworkOptions, ShortcutOptions
+from cepsim.engines.batch_scheduling.options import ModelOptions, ShortcutOptions
 from cepsim.engines.batch_scheduling.scheduler import Scheduler
 from cepsim.engines.batch_scheduling.stream import Stream
 from cepsim.events.kinds import Ints
@@ -14,9 +15,12 @@ from cepsim.sim.primitives import Machine
 RoundRobinOptions = ShortcutOptions
 
 
-class InTurnOptions(FrameworkOptions):
+class InTurnOptions(ModelOptions):
     batch_size: int = Field(
         1, ge=1, le=2**62, description="how many windows in a row go to one instance"
+    )
+    predict: bool = Field(
+        False, description="record what the latency model predicts; its options apply only then"
     )
 
 
@@ -28,10 +32,24 @@ class InTurn(Scheduler):
         return windows // self.batch_size % self.instances
 
 
+class Observer(Forecaster):
+    """The latency model looks on, and another scheduler steers."""
+
+    steering: Scheduler
+
+    def choose(self, windows: Ints, now_ns: int) -> Ints:
+        return self.steering.assign(windows, now_ns)
+
+
 class RoundRobin(Framework):
     """A splitter deals windows in turn to operator instances, and a merger orders their matches."""
 
     Options = InTurnOptions
 
     def scheduler(self, job: Job, machine: Machine, plan: Plan, stream: Stream) -> Scheduler:
-        return InTurn(len(machine.workers), self.options.batch_size)
+        in_turn = InTurn(len(machine.workers), self.options.batch_size)
+        if not self.options.predict:
+            return in_turn
+        observer = Observer(self.options, job, machine, plan, stream)
+        observer.steering = in_turn
+        return observer

@@ -19,7 +19,8 @@ TRACKED = p.record(
     latest=np.int64, older=np.int32, stop=np.int32, instance=np.int32, is_open=np.int32
 )
 
-NEXT_TO_OPEN, NEXT_TO_EXPIRE, OPEN_NOW = range(3)
+# `Routes.cursors`. The last two are sums over events, as in `scheduler.Routed`.
+NEXT_TO_OPEN, NEXT_TO_EXPIRE, OPEN_NOW, MEMBERSHIPS, OPEN_WINDOWS = range(5)
 
 _INSTANCE_BITS = 16
 
@@ -75,6 +76,12 @@ def has_expired(latest: int, clock: int) -> bool:
 
 
 @inlined
+def is_full(latest: int, count: int) -> bool:
+    """A window that counts its key's events ends with the one on its edge."""
+    return count >= latest
+
+
+@inlined
 def _is_last(
     windowing: p.Windowing,
     program: p.Program,
@@ -86,7 +93,8 @@ def _is_last(
 ) -> bool:
     """Whether an event ends a window: by filling its count, or through UNTIL."""
     rows, first = stream.rows, stream.windows[window].first
-    if routes.clock == p.PER_KEY and rows.cells[row, p.CLOCK] >= routes.windows[window].latest:
+    latest = routes.windows[window].latest
+    if routes.clock == p.PER_KEY and is_full(latest, rows.cells[row, p.CLOCK]):
         return True
     if windowing.until < 0 or row == first:
         return False
@@ -157,8 +165,10 @@ def route_forward(
             items.append(_item(routes, window, int64(OPEN), window))
         row = stream.row_at[position]
         window, newer = routes.newest[stream.group_of[row]] if row >= 0 else -1, -1
+        cursors[OPEN_WINDOWS] += cursors[OPEN_NOW] * (row >= 0)
         while window >= 0:
             if tracked[window].is_open:
+                cursors[MEMBERSHIPS] += 1
                 if is_first_sending(routes, window, row):
                     items.append(_item(routes, window, int64(EVENT), row))
                 if _is_last(windowing, program, stream, routes, partial, window, row):

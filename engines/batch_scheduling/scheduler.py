@@ -14,6 +14,9 @@ class Routed(NamedTuple):
     sent_ns: Ints  # when they go on
     items: Ints  # instance after instance
     ends: Ints  # of each instance's items
+    opened: int  # windows
+    memberships: int  # over its events, the sum of the windows that hold each
+    open_windows: int  # and that of all open windows
     closed_at: Ints  # the instance of each window that closed
     scopes_ns: Ints  # how long each of those was open
 

@@ -104,7 +104,7 @@ class QuerySplitter:
         self.partial = new_partial(plan)
         self.opens = np.ascontiguousarray(stream.windows["opens"])
         self.opened_ns = np.zeros(len(self.opens), np.int64)
-        self.assigned = 0
+        self.assigned = self.events_sent = 0
         self.unheard: list[tuple[int, Feedback]] = []  # by when it reached the splitter
         self.feedback_ns = round((feedback_s or 0) * 1e9)
         self._follows_scope = feedback_s is None
@@ -119,13 +119,14 @@ class QuerySplitter:
             np.argsort(tracked["latest"], kind="stable"),
             np.full(stream.groups, -1, np.int64),
             np.zeros((len(machine.workers), stream.rows.lanes.shape[1]), np.uint64),
-            np.zeros(3, np.int64),
+            np.zeros(5, np.int64),
             plan.layout.clock,
             job.events.ticks,
         )
 
     def route(self, positions: Ints, times_ns: Ints, sent_ns: Ints) -> tuple[routing.Sorted, Work]:
         plan, stream, counts = self.plan, self.stream, self.partial.counts
+        first = self.assigned
         if len(positions):
             self._schedule(positions, times_ns, sent_ns)
         counts[:] = 0
@@ -137,12 +138,13 @@ class QuerySplitter:
             )
         layout, rows, (items, _, tally) = plan.layout, stream.row_at[positions], routed
         if self._is_watching and len(positions):
-            self._watch(rows, times_ns, sent_ns, routed)
-        kept = int(np.count_nonzero(rows >= 0))
+            self._watch(rows, times_ns, sent_ns, routed, self.assigned - first)
+        kept, events = int(np.count_nonzero(rows >= 0)), int(tally[:, 1].sum())
+        self.events_sent += events
         work = Work(
             filter=len(positions) * (len(layout.filters) + len(layout.common)),
             lookup=kept * (len(layout.keys) > 0),
-            window=len(items) - int(tally[:, 1].sum()),
+            window=len(items) - events,
             visit=int(counts[VISITS]),
             condition=int(counts[CONDITIONS]) + kept * len(layout.residuals),
         )
@@ -171,16 +173,20 @@ class QuerySplitter:
             self.machine.probe("feedback")
             self.scheduler.hear(self.unheard.pop(0)[1])
 
-    def _watch(self, rows: Ints, times_ns: Ints, sent_ns: Ints, routed: routing.Sorted) -> None:
+    def _watch(
+        self, rows: Ints, times_ns: Ints, sent_ns: Ints, routed: routing.Sorted, opened: int
+    ) -> None:
         items, causes, tally = routed
         is_close = items & KIND_MASK == CLOSE
         closed = items[is_close] >> KIND_BITS
         scopes_ns = times_ns[causes[is_close]] - self.opened_ns[closed]
         if self.scheduler.needs_feedback:
-            closed_at = self.instance_of[closed]
+            sums = self.routes.cursors[routing.MEMBERSHIPS :]
+            counts, closings = (opened, *sums.tolist()), (self.instance_of[closed], scopes_ns)
             self.scheduler.note(
-                Routed(rows, times_ns, sent_ns, items, tally[:, 0], closed_at, scopes_ns)
+                Routed(rows, times_ns, sent_ns, items, tally[:, 0], *counts, *closings)
             )
+            sums[:] = 0
         if self._follows_scope and self.assigned:
             self._closed += len(closed)
             self._scopes_ns += scopes_ns.sum(dtype=float)

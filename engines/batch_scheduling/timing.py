@@ -4,7 +4,7 @@ At the trace's pace the simulator may hold events back, and pass them on as a *b
 then carries how much earlier it was really due, and its times are worked out from that.
 """
 
-from typing import NamedTuple
+from array import array
 
 import numpy as np
 
@@ -61,17 +61,29 @@ class Departures:
         return left
 
 
-class Served(NamedTuple):
-    """A batch that an instance has finished."""
+class Log:
+    """Every item that one instance has processed for a query."""
 
-    items: Ints
-    delivered_ns: int
-    taken: np.ndarray  # TAKEN
+    def __init__(self) -> None:
+        self._items, self._times = array("q"), array("d")
+
+    def add(self, items: Ints, taken: np.ndarray) -> None:
+        self._items.frombytes(items.tobytes())
+        times = np.array([taken["arrival"], taken["queuing"], taken["processing"]])
+        self._times.frombytes(times.T.tobytes())
+
+    def items(self) -> Ints:
+        return np.frombuffer(self._items, np.int64)
+
+    def times(self) -> Floats:
+        """[item, (arrival, queuing, processing)]"""
+        return np.frombuffer(self._times).reshape(-1, 3)
 
 
 class Latencies:
     """One query's record of queuing and processing latency."""
 
-    def __init__(self, rows: int, instances: int, keeps_batches: bool) -> None:
+    def __init__(self, rows: int, logs: int) -> None:
         self.worst = np.full((rows, 2), -1.0)  # negative for an event that was never sent
-        self.batches: list[list[Served]] = [[] for _ in range(instances * keeps_batches)]
+        self.logs = [Log() for _ in range(logs)]  # by instance, if predictions are to be checked
+        self.least_peak_ns = 0.0  # had each window had an instance to itself

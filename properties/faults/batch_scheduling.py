@@ -45,3 +45,21 @@ def merger_awaits_the_splitter(
 ) -> Any:
     """The merger counts the splitter among those who must say that they are done."""
     return original(job, machine, inbox, instances + 1)
+
+
+@fault("batch", f"{_FRAMEWORK}.routing.is_first_sending")
+def shared_event_sent_once(original: Any, routes: Any, window: int, row: int) -> bool:
+    """The splitter keeps one record of what it has sent, so a second instance goes without."""
+    return original(routes._replace(sent=[routes.sent[0]] * len(routes.sent)), window, row)
+
+
+@fault("reactive", f"{_FRAMEWORK}.routing.is_full")
+def window_closed_one_event_early(original: Any, latest: int, count: int) -> bool:
+    """A window that counts its key's events closes before the last of them."""
+    return original(latest - 1, count)
+
+
+@fault("batch", f"{_FRAMEWORK}.merger.WindowOrder.may_move_on")
+def merger_skips_a_slow_instance(original: Any, order: Any) -> bool:
+    """The merger stops waiting for a window once matches of a later one have come."""
+    return original(order) or any(window > order.current for window in order.waiting)

@@ -48,7 +48,9 @@ class Traffic(Scenario):
         seconds = np.concatenate([entries, entries + self.travel_s * (1 - saved)])
         order = np.argsort(seconds, kind="stable")[:events]
         types = pa.array(["L1", "L2"]).take(order // events)
-        return pa.table({"ts": times_column(seconds[order]), "type": types, "plate": order % events})
+        return pa.table(
+            {"ts": times_column(seconds[order]), "type": types, "plate": order % events}
+        )
 
     def _when(self, cars: Floats) -> Floats:
         """The times by which so many cars are expected. The mean gap is a cosine of time that
