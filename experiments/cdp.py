@@ -57,7 +57,7 @@ def windows(targets: Targets) -> None:
 def rules(targets: Targets) -> None:
     """Figure 14, with memory scaled to our columns: the paper's took 100 MB a rule."""
     costs = {}
-    for count in (5, 10, 20):
+    for count in (5, 20):
         query = ";".join(r5("last", 100_000, f"R{index}") for index in range(count))
         costs[count] = _per_event_us(query, 200_000, "cdp-gpu", gpu_memory_mb=128, **PAPER) / count
         print(f"       {count} rules in 128 MB: {costs[count]:.3g} us for each event and rule")

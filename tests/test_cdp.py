@@ -89,6 +89,13 @@ def test_refusals_give_the_reason(query, words):
         cepsim.run(f"PATTERN {query}", FIGURE_5, "cdp-gpu")
 
 
+@pytest.mark.parametrize("engine", ["aip", "cdp", "cdp-gpu"])
+def test_a_null_key_matters_only_to_a_partition(engine):
+    events, pattern = stream("AC", k=[None, 1]), "PATTERN SEQ(A a, !C c) {} WITHIN 3"
+    assert len(checked(pattern.format("WHERE c.k = a.k"), events, engine)) == 1
+    assert len(checked(pattern.format("PARTITION BY k"), events, engine)) == 0
+
+
 def test_figure_5_and_its_work():
     result = checked(R4, FIGURE_5, "cdp", key_index=False)
     assert [match["events"] for match in result] == [{"C": 12, "B": 10, "A": 9}]

@@ -26,23 +26,13 @@ def thread_room(shape: Shape) -> int:
     return 1 << (needed - 1).bit_length()
 
 
-class CudaSimulator:
-    """Numba's CUDA simulator, for tests. Its memory is the host's."""
+class Cuda:
+    """What a real device and Numba's simulator have in common."""
 
-    xp: Any = np
-    name, memory_bytes = "Numba's CUDA simulator", 1 << 30
-
-    def __init__(self) -> None:
-        self.launches = 0
-
-    def upload(self, array: np.ndarray) -> Array:
-        return array.copy()
-
-    def download(self, array: Array) -> np.ndarray:
-        return array.copy()
-
-    def constant(self, array: np.ndarray) -> Array:
-        return array.copy()
+    xp: Any
+    name: str
+    memory_bytes: int
+    launches = 0
 
     def launch(self, kernel: int, launch: Launch, shape: Shape) -> Process:
         from cepsim.engines.cdp.cuda_kernels import kernel_for
@@ -66,7 +56,18 @@ class CudaSimulator:
         return array
 
 
-class CudaDevice(CudaSimulator):
+class CudaSimulator(Cuda):
+    """For tests. Its memory is the host's."""
+
+    xp, name, memory_bytes = np, "Numba's CUDA simulator", 1 << 30
+
+    def upload(self, array: np.ndarray) -> Array:
+        return array.copy()
+
+    download = constant = upload
+
+
+class CudaDevice(Cuda):
     """Both libraries use the default stream, so their work keeps its order without waiting."""
 
     def __init__(self) -> None:
@@ -74,7 +75,6 @@ class CudaDevice(CudaSimulator):
         import cupyx
         from numba import cuda
 
-        super().__init__()
         self.xp, self._cuda, self._pinned = cupy, cuda, cupyx.empty_pinned
         device = cupy.cuda.Device()
         self.name = cupy.cuda.runtime.getDeviceProperties(device.id)["name"].decode()
@@ -89,6 +89,7 @@ class CudaDevice(CudaSimulator):
             list(pool.map(np.copyto, *(np.array_split(x, _COPY_THREADS) for x in (staged, array))))
         uploaded = self.xp.empty(array.shape, array.dtype)
         uploaded.set(staged)
+        self.xp.cuda.get_current_stream().synchronize()  # before the staging memory is used again
         return uploaded
 
     def download(self, array: Array) -> np.ndarray:
@@ -103,7 +104,7 @@ class CudaDevice(CudaSimulator):
         return self._cuda.as_cuda_array(array, sync=False) if is_cupy else array
 
 
-def open_device() -> CudaSimulator:
+def open_device() -> CudaDevice | CudaSimulator:
     if numba.config.ENABLE_CUDASIM:
         if not numba.config.DISABLE_JIT:
             raise Unsupported("The CUDA simulator runs plain Python. Also set NUMBA_DISABLE_JIT=1.")

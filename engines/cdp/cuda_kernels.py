@@ -20,6 +20,7 @@ from cepsim.engines.cdp.threads import (
     reduce_store,
     resume,
 )
+from cepsim.kernels.jit import int64
 from cepsim.kernels.state import Partial
 
 
@@ -30,8 +31,8 @@ def kernel_for(kernel: int, size: int) -> Any:
     def run_thread(launch: Launch) -> None:
         counts, bound = cuda.local.array(COUNTS, np.int64), cuda.local.array(size, np.int64)
         partial = Partial(bound, bound, cuda.local.array((size, 2), np.int64), counts)
-        thread = np.int64(cuda.grid(1))
-        item, rank, reply = thread // launch.width, thread % launch.width, np.int64(STARTING)
+        thread = int64(cuda.grid(1))
+        item, rank, reply = thread // launch.width, thread % launch.width, int64(STARTING)
         while item < launch.items:
             request, rank, operand = resume(kernel, launch, partial, item, rank, reply)
             reply = 0
@@ -48,7 +49,7 @@ def kernel_for(kernel: int, size: int) -> Any:
         counts, bound = cuda.local.array(COUNTS, np.int64), cuda.local.array(size, np.int64)
         partial = Partial(bound, bound, cuda.local.array((size, 2), np.int64), counts)
         shared, own = cuda.shared.array((BLOCK, 3), np.int64), cuda.threadIdx.x
-        thread = np.int64(cuda.grid(1))
+        thread = int64(cuda.grid(1))
         item, lane, stride = thread // launch.width, thread % launch.width, launch.width >> 1
         if item < launch.items:
             reduce_share(launch, partial, item, lane, shared[own])

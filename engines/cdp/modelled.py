@@ -113,7 +113,7 @@ def atomic(launch: Launch, request: int, item: int, operand: int) -> Generator[R
 class ModelledDevice:
     """With a machine at quantum 1, the schedule interleaves each launch's first warp."""
 
-    xp = np
+    xp: Any = np
 
     def __init__(self, gpu: Gpu, halt: Ints, machine: Machine | None = None) -> None:
         self.gpu, self.halt, self.machine = gpu, halt, machine

@@ -44,9 +44,11 @@ def as_rule(query: PatternOutline) -> RuleOutline:
         return min(index for index, name in enumerate(names) if name in named or index == latest)
 
     def keyed(role: Role, parts: list[s.Expression]) -> Role:
-        pairs = (tuple(s.Attribute(at, v, key) for v in (role.variable, names[-1])) for key in keys)
-        needed = role.variable != names[-1] or len(names) == 1  # a null key is in no partition
-        same = [s.Operation(at, "=", pair) for pair in pairs if needed]
+        tied = keys
+        if role.variable == names[-1]:  # alone, it is tied to itself: a null is in no partition
+            tied = list(query.query.partition) * (len(names) == 1)
+        pairs = (tuple(s.Attribute(at, v, key) for v in (role.variable, names[-1])) for key in tied)
+        same = [s.Operation(at, "=", pair) for pair in pairs]
         return Role(role.variable, role.types, [*same, *parts])
 
     steps = [Lookback(keyed(role, []), None) for role in roles]
