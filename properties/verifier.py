@@ -94,6 +94,8 @@ def verify(
     simulated = engine if isinstance(engine, type) else engine_of(subject)
     allowed = ALL_FEATURES if features is None else checked_features(features)
     allowed -= checked_features(without)
+    if fault and query is None and features is None:
+        query = fault_named(fault).query
     _check_fit(subject, simulated, query, exhaustive)
     _check_disorder(disorder, allowed)
     if command and "{slack}" not in command:

@@ -182,6 +182,8 @@ def _catch_faults(engines: list[str] | None, options: dict[str, Any]) -> bool:
             caught += 1
             row += f"  {len(found.case.events):>6}  {found.finding.broke}"
             row += ", under some schedules only" * bool(found.passing_schedule)
+            is_aimed = fault.query and options["query"] is None and options["features"] is None
+            row += ", on the fault's own query" * bool(is_aimed)
         print(row, flush=True)
     print(f"\nCaught {caught} of {len(chosen)}.")
     return caught == len(chosen)

@@ -14,14 +14,20 @@ class Fault(NamedTuple):
     engine: str
     target: str
     replacement: Replacement
+    query: str | None = None
 
 
 FAULTS: dict[str, Fault] = {}
 
 
-def fault(engine: str, target: str) -> Callable[[Replacement], Replacement]:
+def fault(
+    engine: str, target: str, query: str | None = None
+) -> Callable[[Replacement], Replacement]:
+    """A fault that few generated queries can show names a `query` that can. Streams, machines and
+    schedules are still generated."""
+
     def register(replacement: Replacement) -> Replacement:
-        FAULTS[replacement.__name__.replace("_", "-")] = Fault(engine, target, replacement)
+        FAULTS[replacement.__name__.replace("_", "-")] = Fault(engine, target, replacement, query)
         return replacement
 
     return register
@@ -37,7 +43,7 @@ def fault_named(name: str) -> Fault:
 
 def plant(name: str) -> None:
     """Replace the fault's target wherever it has been imported. There is no way back."""
-    _, target, replacement = fault_named(name)
+    _, target, replacement, _ = fault_named(name)
     home, _, attribute = f"cepsim.{target}".rpartition(".")
     owner = pkgutil.resolve_name(home)
     original = getattr(owner, attribute)
