@@ -14,11 +14,12 @@ if TYPE_CHECKING:
     from cepsim.properties.verifier import assert_verified, replay, verify
     from cepsim.results.diff import first_difference
     from cepsim.results.result import Result
+    from cepsim.sizing import fewest_instances
 
 __all__ = [
     "CepsimError", "CepsimWarning", "EventTable", "Result", "Unsupported", "assert_verified",
-    "compare", "first_difference", "generate", "profile_disorder", "read_events", "replay", "run",
-    "verify",
+    "compare", "fewest_instances", "first_difference", "generate", "profile_disorder",
+    "read_events", "replay", "run", "verify",
 ]  # fmt: skip
 
 # Loaded on first use, so that `cepsim --help` does not wait for Numba and Arrow.
@@ -27,6 +28,7 @@ _HOMES = {
     "Result": "results.result",
     "assert_verified": "properties.verifier",
     "compare": "api",
+    "fewest_instances": "sizing",
     "first_difference": "results.diff",
     "generate": "events.generate",
     "profile_disorder": "disorder_profile",

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from cepsim.cli import about, compare, diff, disorder, generate, run, verify
+from cepsim.cli import about, compare, diff, disorder, generate, run, size, verify
 from cepsim.cli.common import note
 from cepsim.errors import CepsimError
 
@@ -22,6 +22,7 @@ app = typer.Typer(
 for command in (
     run.run,
     compare.compare,
+    size.size,
     verify.verify,
     verify.replay,
     diff.diff,

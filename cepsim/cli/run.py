@@ -4,7 +4,7 @@ import json
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -99,4 +99,18 @@ def _summary(result: "Result") -> str:
             f" Simulated: {figures.amount(metrics['throughput_eps'])} events/s, latency {median} "
             f"(median) and {most} (max), {metrics['events_sent']:,} events sent."
         )
+        summary += _bound_kept(metrics["engine"])
     return summary
+
+
+def _bound_kept(own: dict[str, Any]) -> str:
+    """For an engine that was given a latency bound."""
+    keys = ("operational_latency_max_s", "latency_bound_s", "violations", "traffic_saved")
+    if any(own.get(key) is None for key in keys):
+        return ""
+    peak, bound, violations, saved = (own[key] for key in keys)
+    return (
+        f" Operational latency peaked at {figures.seconds(peak)}, with "
+        f"{figures.counted(violations, 'event')} over the bound of {figures.seconds(bound)}. "
+        f"Traffic saved against round robin: {saved:.0%}."
+    )
