@@ -120,6 +120,7 @@ def only_engines(monkeypatch):
 
     def install(**targets):
         monkeypatch.setattr(registry, "_BUILT_IN", targets)
+        monkeypatch.setattr(registry, "REAL_ENGINES", {})
 
     return install
 

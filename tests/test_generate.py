@@ -20,12 +20,14 @@ def contents(source):
 @pytest.mark.parametrize("is_disordered", [False, True])
 @pytest.mark.parametrize("kind", scenarios())
 def test_a_file_reads_back_as_the_table(cli, kind, is_disordered, suffix):
-    ordered = cepsim.read_events(cepsim.generate(kind, 700, 3))
+    streams = (cepsim.read_events(cepsim.generate(kind, count, 3)) for count in (700, 7000))
+    ordered = next(events for events in streams if events.ticks[0] < events.ticks[-1])
     longest = ordered.time.show_duration(int(ordered.ticks[-1] - ordered.ticks[0]))
     model = f"uniform:share=0.3,max={longest}" if is_disordered else None
     flags = ["--disorder", model] * is_disordered
-    assert cli("generate", kind, "--events", 700, "--seed", 3, "-o", f"a{suffix}", *flags)[0] == 0
-    table = cepsim.generate(kind, 700, 3, disorder=model)
+    flags += ["--events", len(ordered), "--seed", 3, "-o", f"a{suffix}"]
+    assert cli("generate", kind, *flags)[0] == 0
+    table = cepsim.generate(kind, len(ordered), 3, disorder=model)
     assert contents(f"a{suffix}") == contents(table)
     assert (cepsim.read_events(table).arrival_order is not None) == is_disordered
     if is_disordered:  # the same events, which `run --disorder` would give the same order
