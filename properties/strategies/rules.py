@@ -83,6 +83,8 @@ class RuleWriter:
         return f"{function}({self._selector()}{attribute} {self._range()})"
 
     def _value(self, totals: list[str]) -> str:
+        if "floats" in self.features and self.uses("aggregate", 0.5):
+            return f"Sum({self.choices.pick('ABC')}().y within 8 from {self.steps[0]})"
         if self.uses("aggregate", 0.5):
             return self._aggregate()
         return self.choices.pick([self.expressions.value(self.steps), *totals, *self.parameters])

@@ -23,7 +23,7 @@ from cepsim.properties.strategies.domains import (
     time_unit_for,
 )
 from cepsim.properties.strategies.fitting import Episode, Fitter, Row
-from cepsim.query.outline import Outline, PatternOutline, Role, RuleOutline, roles
+from cepsim.query.outline import Lookback, Outline, PatternOutline, Role, RuleOutline, roles
 from cepsim.query.read import read_queries
 
 _MOST_EVENTS = 24
@@ -126,7 +126,10 @@ class StreamWriter:
     def _script(self, query: Outline) -> list[Role]:
         """The roles of one match, in the order in which their conditions can be met."""
         if isinstance(query, RuleOutline):
-            return [lookback.role for lookback in (*query.steps, *query.aggregates[:1])]
+            totalled = [self.choices.pick(query.aggregates)] if query.aggregates else []
+            if totalled and self._is_float_sum(totalled[0]):  # its order shows from three on
+                totalled *= self.choices.pick([1, 3, 4, 4])
+            return [lookback.role for lookback in (*query.steps, *totalled)]
         script = [query.opener] if query.opener else []
         for stage in self.choices.pick(query.alternatives).stages:
             if stage.is_set:
@@ -135,6 +138,10 @@ class StreamWriter:
                 more = stage.least != stage.most and self.choices.chance(0.4)
                 script += stage.members * (stage.least + more)
         return script
+
+    def _is_float_sum(self, aggregate: Lookback) -> bool:
+        name = aggregate.attribute.text if aggregate.attribute else ""
+        return aggregate.function in ("sum", "avg") and self.domains.kinds.get(name) is float
 
     def _extra(self, episode: Episode) -> Row:
         choices = self.choices
