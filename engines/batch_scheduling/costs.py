@@ -1,6 +1,7 @@
 """Declared costs that depend on an event's type and its position in a window (section 3.1)."""
 
 import warnings
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -37,12 +38,21 @@ class WindowCosts(Costs):
             return {name: _price(price if name else None) for name, price in given.items()}
         return _price(given)
 
+    @cached_property
+    def _prices(self) -> dict[str, float]:
+        prices = {}
+        for name, price in self.model_dump(warnings=False).items():
+            kind = name.removesuffix("_ns")
+            if isinstance(price, dict):
+                prices |= {f"{kind} {of_type}": each for of_type, each in price.items()}
+            else:
+                prices[kind] = price
+        return prices
+
     def of(self, counts: dict[str, float]) -> float:
-        total = 0.0
+        prices, total = self._prices, 0.0
         for kind, count in counts.items():
-            name, _, of_type = kind.partition(" ")
-            price = getattr(self, f"{name}_ns")
-            total += count * (price[of_type] if of_type else price)
+            total += count * prices[kind]
         return total
 
     def by_type(self, types: list[str]) -> Floats:

@@ -30,6 +30,7 @@ def merger(job: Job, machine: Machine, inbox: Queue, instances: int) -> Process:
             job.sinks[report.query].emit(released)
         else:
             job.sinks[report.query].emit(released, clock.emitted_ns(report, released, machine))
+            clock.move_on_to(order.current)
 
 
 class WindowOrder:
@@ -74,8 +75,11 @@ class _BundleClock:
         self.closed_ns.update(zip(report.closed, came[count:], strict=True))
         times = []
         for window, came_ns in map(self.found.pop, released):
-            while self.window < window:
-                self.free_ns = max(self.free_ns, self.closed_ns.pop(self.window, 0))
-                self.window += 1
+            self.move_on_to(window)
             times.append(max(came_ns, self.free_ns))
         return np.array(times, np.int64)
+
+    def move_on_to(self, window: int) -> None:
+        while self.window < window:
+            self.free_ns = max(self.free_ns, self.closed_ns.pop(self.window, 0))
+            self.window += 1

@@ -8,7 +8,7 @@ import numpy as np
 from cepsim.engines.batch_scheduling.forecast import Forecaster
 from cepsim.engines.batch_scheduling.latency_model import Prediction
 from cepsim.engines.batch_scheduling.splitter import QuerySplitter
-from cepsim.engines.batch_scheduling.stream import CLOSE, KIND_BITS, KIND_MASK, OPEN
+from cepsim.engines.batch_scheduling.stream import CLOSE, EVENT, KIND_BITS, KIND_MASK, OPEN
 from cepsim.engines.batch_scheduling.timing import PROCESSING, QUEUING, Latencies, Log
 from cepsim.events.kinds import Floats, Ints
 from cepsim.query.plan import POSITION
@@ -60,39 +60,45 @@ class QuerySummary:
         actual, owners = np.zeros_like(predicted), self.splitter.instance_of[windows]
         for instance in np.unique(owners).tolist():
             own = owners == instance
-            actual[own] = _outcomes(self.latencies.logs[instance], windows[own])
+            actual[own] = _outcomes(
+                self.latencies.logs[instance], windows[own], self.splitter.looks_back
+            )
         return windows, predicted / 1e9, actual / 1e9
 
 
-def _outcomes(log: Log, windows: Ints) -> Floats:
-    """The fields of a `Prediction`, measured over what an instance did while each was open."""
-    items, (arrival, queuing, processing) = log.items(), log.times().T
-    kinds, values = items & KIND_MASK, items >> KIND_BITS
+def _outcomes(log: Log, windows: Ints, looks_back: bool) -> Floats:
+    """The fields of a `Prediction`, measured over the events that an instance got while each
+    window was open. For a rule, the window's CLOSE stands for its one event."""
+    kinds, values = log.items() & KIND_MASK, log.items() >> KIND_BITS
 
-    def place(kind: int) -> Ints:
+    def places(kind: int) -> Ints:
         marks = np.flatnonzero(kinds == kind)
         marks = marks[np.argsort(values[marks])]
         return marks[values[marks].searchsorted(windows)]
 
-    looks_back = not np.any(kinds == OPEN)
-    closes = place(CLOSE)
-    opens = closes if looks_back else place(OPEN)
-    events = np.flatnonzero(kinds == CLOSE if looks_back else (kinds != OPEN) & (kinds != CLOSE))
-    arrival, queuing, processing = arrival[events], queuing[events], processing[events]
-    gains = processing - np.diff(arrival, append=arrival[-1] + processing[-1])
-    starts, stops = events.searchsorted(opens), events.searchsorted(closes, "right")
-    return np.array(
+    events = np.flatnonzero(kinds == (CLOSE if looks_back else EVENT))
+    firsts = events.searchsorted(places(CLOSE if looks_back else OPEN))
+    stops = events.searchsorted(places(CLOSE), "right")
+    arrival, queuing, processing = log.times()[events].T
+    gains = processing[:-1] - np.diff(arrival)
+    negative, positive = (np.append(0, x.cumsum()) for x in (gains.clip(0), gains.clip(None, 0)))
+    return np.column_stack(
         [
-            (
-                gains[during].clip(min=0).sum(),
-                gains[during].clip(max=0).sum(),
-                queuing[during][0],
-                queuing[during].max(),
-                (queuing[during] + processing[during]).max(),
-            )
-            for during in map(slice, starts, stops)
+            negative[stops - 1] - negative[firsts],
+            positive[stops - 1] - positive[firsts],
+            queuing[firsts],
+            _maxima(queuing, firsts, stops),
+            _maxima(queuing + processing, firsts, stops),
         ]
     )
+
+
+def _maxima(values: Floats, starts: Ints, stops: Ints) -> Floats:
+    """The highest value in each range. The ranges overlap, so their pieces are reduced first."""
+    edges = np.union1d(starts, stops)
+    pieces = np.maximum.reduceat(values[: edges[-1]], edges[:-1])
+    ranges = map(slice, edges.searchsorted(starts), edges.searchsorted(stops))
+    return np.array([pieces[each].max() for each in ranges])
 
 
 def metrics(queries: list[QuerySummary], bound_s: float | None, lists: bool) -> dict[str, Any]:

@@ -22,7 +22,7 @@ def serve(
     """Take a batch's items in turn. Times count from its delivery; returns when the last ends.
 
     `pace` is the time that a nanosecond of cost takes, and that of a hand-off. `worst` keeps each
-    event's latencies from the instance that finished it last.
+    event's latencies from the instance where their sum is highest.
     """
     slowness, hand_off = pace
     for index in range(len(taken)):
