@@ -128,7 +128,7 @@ def comparisons(
     for each in chosen:
         name = label(each)
         for count in cores if each in classes and not is_real(classes[each]) else [None]:
-            title = f"{name} on {count} cores" if count else name
+            title = f"{name} on {count} core{'s' * (count > 1)}" if count else name
             try:
                 result = task.run(each, count or 1, seed, own.get(each), progress(title))
             except Unsupported as error:

@@ -140,3 +140,11 @@ def test_bad_input(cli, arguments, message):
     shutil.copy(FLIGHTS, "f.parquet")
     status, out, error = cli("disorder", "f.parquet", *arguments)
     assert (status, out, message in error) == (2, "", True)
+
+
+@pytest.mark.parametrize(
+    "query", [STORM, STORM.read_text().partition("\n")[2]], ids=["file", "text"]
+)
+def test_arguments_in_the_order_of_run_are_explained(cli, query):
+    status, _, error = cli("disorder", query, FLIGHTS)
+    assert (status, "the events come first" in error) == (2, True)

@@ -66,8 +66,11 @@ def compare(
     print(f"{len(task.events):,} events; queries: {', '.join(plan.name for plan in task.plans)}\n")
     figures.print_table(_HEADERS, rows, _LEFT)
     if baselines:
-        at_pace = "at their arrival times" if options.get("pace") == "trace" else "at full speed"
+        is_paced = options.get("pace") == "trace"
+        at_pace = "at their arrival times" if is_paced else "at full speed"
         notes.insert(0, f"All costs are simulated, with events fed {at_pace}.")
+        if not is_paced and (task.slack or task.events.arrival_order is not None):
+            notes.insert(1, "To see the wait for late events in latency, add --pace trace.")
     if refused:
         notes += ["Left out as unsupported:", *figures.grouped(refused)]
     if refused and engine:

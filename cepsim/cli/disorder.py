@@ -1,5 +1,7 @@
 """`cepsim disorder`."""
 
+import os
+import re
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,10 +10,14 @@ import typer
 
 from cepsim.cli import common, figures
 from cepsim.cli.progress import Reporter
+from cepsim.errors import CepsimError
 
 if TYPE_CHECKING:
     from cepsim.disorder_profile import DisorderProfile, SlackRow
 
+_QUERY_TEXT = re.compile(
+    r"\s*(PATTERN|EVENT|QUERY|DEFINE)\s.*(\(|WITHIN)", re.IGNORECASE | re.DOTALL
+)
 _STREAM_HEADERS = ("K", "dropped", "share", "buffer", "event wait p50", "p99")
 _QUERY_HEADERS = ("matches", "true lost", "false gained", "match wait p50", "p99")
 
@@ -43,6 +49,8 @@ def disorder(
     from cepsim.disorder_profile import TABLES, profile_of
     from cepsim.results.pictures import PICTURES
 
+    if events.endswith(".cep") or (_QUERY_TEXT.match(events) and not os.path.exists(events)):
+        raise CepsimError("Here the events come first: cepsim disorder EVENTS [QUERY].")
     common.check_outputs([(output, TABLES), (plot, PICTURES)], [events, query])
     slacks = slack and [each for given in slack for each in given.split(",") if each.strip()]
     with Reporter("reading") as reporter:

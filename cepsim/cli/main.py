@@ -31,7 +31,7 @@ for command in (
     about.explain,
     about.engines,
 ):
-    app.command()(command)
+    app.command(short_help=command.__doc__)(command)  # or else the list cuts it short
 
 
 def _show_version(asked: bool) -> None:
