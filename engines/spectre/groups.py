@@ -130,10 +130,10 @@ def _claim(shared: Shared, version: np.record) -> tuple[int, int]:
 
 
 @inlined
-def _warn_dependents(forest: Forest, marks: Bits, version: np.record, low: int, high: int) -> None:
+def _warn_dependents(forest: Forest, marks: Bits, version: np.record, low: int, high: int) -> bool:
     """Cast suspicion on the versions that used a changed event, believing otherwise of it."""
     origin = marks_of(version, forest.windows[version.window])[0]
-    index = version.children[COMPLETED]
+    index, has_warned = version.children[COMPLETED], False
     while index >= 0 and forest.windows[forest.versions[index].window].first >> 6 < high:
         dependent = forest.versions[index]
         its_origin, its_low, its_high = marks_of(dependent, forest.windows[dependent.window])
@@ -144,25 +144,28 @@ def _warn_dependents(forest: Forest, marks: Bits, version: np.record, low: int, 
             ours, its = origin + word * MARK_WORDS, its_origin + word * MARK_WORDS
             differing = marks[ours + CLAIMED] ^ marks[its + SUPPRESSED]
             dependent.is_suspect = marks[ours + DRAFT] & marks[its + USED] & differing != 0
+            has_warned |= dependent.is_suspect
             forest.counters[WORD_WORK] += 1
         index = dependent.children[COMPLETED]
+    return has_warned
 
 
 @part
-def publish(shared: Shared, version: np.record) -> None:
-    """Show the other instances and the scheduler how a version's group stands."""
-    forest, repairs = shared.forest, shared.policy.repairs
-    version.outcome = _outcome(version)
-    if version.outcome == OPEN:
+def publish(shared: Shared, version: np.record) -> bool:
+    """Show how a version's group stands. Returns whether that could change the schedule."""
+    forest, repairs, outcome = shared.forest, shared.policy.repairs, _outcome(version)
+    matters, version.outcome = outcome != version.outcome, outcome
+    if outcome == OPEN:
         position = version.cursor - forest.windows[version.window].origin
         version.probability = completion_probability(
             shared.model, forest.counters, version.needs, position
         )
+        matters |= not repairs
     is_claiming = _claims_leader(version, repairs)
     if version.has_news or is_claiming != version.is_claiming:
         version.has_news, version.is_claiming = False, is_claiming
         low, high = _claim(shared, version)
         if low < high:
             note_update(forest, version)
-            if repairs:
-                _warn_dependents(forest, shared.store.marks, version, low, high)
+            matters |= repairs and _warn_dependents(forest, shared.store.marks, version, low, high)
+    return matters

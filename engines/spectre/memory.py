@@ -54,13 +54,14 @@ WINDOW = record(
     origin=np.int64,  # the row at which processing starts: the first, or a rule's terminator
     closes=np.int64,  # the position whose arrival shows that it has ended
     tree=np.int64,  # the tree's first window
+    rank=np.int64,  # how many of the tree's windows come before it
     successor=np.int64,  # the tree's next window
     reach=np.int64,  # the largest `stop` of the tree's windows up to this one
     # Kept in a tree's first window: its earliest unsettled window, and that one's only version.
     **_integers("head", "root"),
     changed_at=np.int64,  # the last update of a settled group that its versions suppress
     next_sleeper=np.int64,
-    **_flags("is_asleep", "is_settled"),
+    **_flags("awaits_rows", "is_settled"),
 )
 
 # A window version, with its consumption group. It has at most one, as in the paper's evaluation.
@@ -122,7 +123,8 @@ class Policy(NamedTuple):
     early_finish: bool
     turn: int  # most events between two yields
     check_every: int
-    lookahead: int
+    segment: int  # windows
+    depth: int  # most windows that speculation runs ahead of a root
     head_words: int  # of a match
 
 

@@ -20,6 +20,7 @@ from cepsim.sim.primitives import Machine, Work
 
 _TICKET_BITS = 32
 _WAITING_MATCH_BYTES = 48
+_SEGMENTS_EACH = 2  # so that an instance finds a new one while older ones are still being repaired
 _FIRST_VERSIONS, _FIRST_WORDS = 8, 256
 
 
@@ -57,9 +58,8 @@ class Operator:
             self._bench = self._new_bench()
         return self.work()
 
-    def end_turn(self, instance: int) -> Work:
-        processing.end_turn(self.shared, instance)
-        return self.work()
+    def end_turn(self, instance: int) -> bool:
+        return processing.end_turn(self.shared, instance)
 
     # ---- For the scheduler
 
@@ -123,7 +123,8 @@ class Operator:
             early_finish=options.early_finish,
             turn=min(machine.quantum, options.check_every) if plan.consumes else machine.quantum,
             check_every=options.check_every,
-            lookahead=options.lookahead * len(machine.workers),
+            segment=max(options.lookahead, 1),
+            depth=options.lookahead * _SEGMENTS_EACH * len(machine.workers) * plan.consumes,
             head_words=VALUES + 2 * len(plan.values),
         )
         key_groups = np.zeros((stream.groups, 2), np.int64)

@@ -71,9 +71,11 @@ class Processes:
             while busy := [each for each in self._operators if each.hands[number] >= 0]:
                 for operator in busy:
                     yield operator.take_turn(number)
-                    if (publishing := operator.end_turn(number)).counts:
+                    has_news = operator.end_turn(number)
+                    if (publishing := operator.work()).counts:
                         yield publishing
-                    yield from self._scheduler_bell.ring()
+                    if has_news:
+                        yield from self._scheduler_bell.ring()
 
     def _cycle(self, query: int) -> Process:
         operator, machine = self._operators[query], self._machine
@@ -91,4 +93,4 @@ class Processes:
 
     def _is_congested(self) -> bool:
         capacity = self._machine.settings.queue_capacity
-        return any(splitter.backlog() > capacity for splitter in self._splitters)
+        return any(splitter.is_congested(capacity) for splitter in self._splitters)

@@ -24,6 +24,7 @@ from cepsim.engines.spectre.memory import (
     PROCESSED,
     STATE,
     TAKEN,
+    Forest,
     Shared,
     block,
     can_step,
@@ -253,22 +254,34 @@ def backward_turn(program: Program, rows: Rows, shared: Shared, number: int, ben
     return DONE
 
 
+@inlined
+def _stays_with(forest: Forest, instance: np.record, version: np.record) -> bool:
+    """Scheduling is sticky: a hand of one version lasts while that can run and is wanted."""
+    is_alone = version.index == instance.hand and version.next_in_hand < 0
+    if not is_alone or version.is_gone or not can_step(forest, version):
+        return False
+    is_displaced = version.parent >= 0 and not version.is_wanted
+    forest.counters[PREEMPTIONS] += is_displaced
+    return not is_displaced
+
+
 @hot_kernel
-def end_turn(shared: Shared, number: int) -> None:
-    """Publish the turn's results. The instance stays with a lone version while that is wanted."""
+def end_turn(shared: Shared, number: int) -> bool:
+    """Publish the turn's results. Returns whether the scheduler should hear of them."""
     forest, instance = shared.forest, shared.instances[number]
     index = instance.hand
     while index >= 0:
-        version = forest.versions[index]
+        version, matters = forest.versions[index], False
         if shared.policy.speculates and version.next_in_hand < 0 and not version.is_gone:
-            publish(shared, version)
+            matters = publish(shared, version)
         version.held_end = length(version, HELD)
+        if _stays_with(forest, instance, version):
+            instance.current, instance.budget = index, shared.policy.turn
+            matters |= version.is_valid and version.released_end < version.held_end
+            if matters:
+                report(forest, version)
+            return matters
         report(forest, version)
-        is_alone = index == instance.hand and version.next_in_hand < 0
-        if is_alone and not version.is_gone and can_step(forest, version):
-            if version.is_wanted or version.parent < 0:
-                instance.current, instance.budget = index, shared.policy.turn
-                return
-            forest.counters[PREEMPTIONS] += 1
         version.holder, index = NONE, version.next_in_hand
     instance.hand = NONE
+    return True

@@ -5,8 +5,9 @@ import numpy as np
 from cepsim.engines.batch_scheduling.stream import event_bytes
 from cepsim.engines.spectre import memory as m
 from cepsim.engines.spectre.operator import Operator
-from cepsim.engines.spectre.scheduling import admit
+from cepsim.engines.spectre.tree import wake
 from cepsim.events.kinds import INT_MIN, Ints
+from cepsim.kernels.jit import hot_kernel
 from cepsim.sim.primitives import Work
 
 
@@ -58,14 +59,17 @@ class Splitter:
         if closed:
             operator.counters[m.MEAN_ROWS] = self._totals[closed, 0] // closed
         rows, closing = operator.stream.row_at[start:arrived], self._by_closing[was_closed:closed]
-        return admit(operator.shared.forest, rows, operator.stream.group_of, opened, closing)
+        return _admit(operator.shared.forest, rows, operator.stream.group_of, opened, closing)
 
-    def backlog(self) -> int:
-        """The events that have come since the oldest unsettled window closed."""
-        counters = self._operator.counters
-        if counters[m.OLDEST] == counters[m.OPENED]:
-            return 0
-        return int(counters[m.ARRIVED] - 1 - self._operator.windows["closes"][counters[m.OLDEST]])
+    def is_congested(self, capacity: int) -> bool:
+        """Whether too many events have come since the oldest unsettled window closed. Segments
+        need a backlog of windows, however many events that takes."""
+        operator = self._operator
+        arrived, opened, oldest = operator.counters[m.ARRIVED : m.OLDEST + 1].tolist()
+        policy = operator.shared.policy
+        if opened - oldest <= policy.depth * policy.repairs:
+            return False
+        return arrived - 1 - int(operator.windows["closes"][oldest]) > capacity
 
     def state_bytes(self) -> int:
         """The unsettled windows, and the events that they or a later terminator can reach."""
@@ -77,3 +81,24 @@ class Splitter:
             needed = int(ticks.searchsorted(max(earliest, INT_MIN)))
         rows = int(self._rows_before[arrived] - self._rows_before[needed])
         return rows * event_bytes(operator.stream) + (opened - oldest) * m.WINDOW.itemsize
+
+
+@hot_kernel
+def _admit(forest: m.Forest, rows: Ints, group_of: Ints, opened: int, closing: Ints) -> bool:
+    windows, first_new = forest.windows, forest.counters[m.OPENED]
+    forest.counters[m.OPENED], has_news = opened, first_new < opened
+    for row in rows:
+        if row >= 0:
+            group = forest.key_groups[group_of[row]]
+            tree, group[m.FIRST_SLEEPER] = group[m.FIRST_SLEEPER], m.NONE
+            group[m.FRONTIER] = row + 1
+            while tree >= 0:
+                wake(forest, tree)
+                windows[tree].awaits_rows, tree, has_news = False, windows[tree].next_sleeper, True
+    for window in range(first_new, opened):
+        wake(forest, windows[window].tree)
+    for window in closing:
+        if not windows[window].is_settled:
+            wake(forest, windows[window].tree)
+            has_news = True
+    return has_news

@@ -84,16 +84,6 @@ def surviving_edge(version: np.record) -> int:
     return COMPLETED if version.probability >= 0.5 else ABANDONED
 
 
-@inlined
-def edge_probability(version: np.record, edge: int, repairs: bool) -> float:
-    """A repairing version has one child, which believes whatever the group claims."""
-    if repairs:
-        return 1.0 if edge == COMPLETED else 0.0
-    if version.outcome != OPEN:
-        return 1.0 if edge == surviving_edge(version) else 0.0
-    return version.probability if edge == COMPLETED else 1 - version.probability
-
-
 @part
 def _drop_subtree(forest: Forest, store: Store, top: np.record, edge: int) -> None:
     index, top.children[edge] = top.children[edge], NONE

@@ -107,9 +107,10 @@ def _link(windows: np.ndarray, newest: Ints, consumes: bool) -> None:
         window = windows[index]
         window.tree = window.head = index
         window.successor = window.root = window.next_sleeper = NONE
-        window.reach, window.changed_at = window.stop, 0
-        window.is_asleep = window.is_settled = False
+        window.reach, window.rank, window.changed_at = window.stop, 0, 0
+        window.awaits_rows = window.is_settled = False
         previous, newest[window.key_group] = newest[window.key_group], index
         if consumes and previous >= 0 and depends_on_earlier(window.first, windows[previous].reach):
             windows[previous].successor, window.tree = index, windows[previous].tree
             window.reach = max(window.stop, windows[previous].reach)
+            window.rank = windows[previous].rank + 1

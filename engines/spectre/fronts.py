@@ -1,0 +1,121 @@
+"""The repairing method's choice: versions whose guess is least in doubt.
+
+Neighbouring windows disagree about what is consumed as long as the earlier one is undecided. But
+a wrong guess tends to die out a few windows on. So a backlog of windows is cut into *segments*,
+each worked through in order from its first window, which ignores the undecided ones before it.
+When a segment's *front* reaches the next segment, it repairs that until the two agree again. Only
+instances that are left over run a window beside an undecided neighbour.
+"""
+
+from heapq import heappop, heappush
+
+import numpy as np
+
+from cepsim.engines.spectre import memory as m
+from cepsim.engines.spectre.hands import (
+    Run,
+    next_awake,
+    next_window,
+    room_needed,
+    version_at,
+    wake_tree_of,
+)
+from cepsim.engines.spectre.memory import COMPLETED, NONE, OPEN, Forest, Shared
+from cepsim.engines.spectre.tree import wake
+from cepsim.kernels.jit import helper, inlined, int64
+from cepsim.kernels.state import DONE
+
+# A run that must wait for the sure ones: its doubt, its first window, and the run.
+Doubtful = tuple[float, int, int, int, int]
+
+_SURE, _NEW_SEGMENT = 0, 1  # doubts; each undecided run just before a run adds one more
+
+
+@inlined
+def _is_undecided(version: np.record) -> bool:
+    return version.outcome == OPEN or version.is_suspect
+
+
+@inlined
+def _joins(forest: Forest, run: Run, version: np.record, needed: int, turn: int) -> bool:
+    """A version can follow its parent on one instance, if the parent will be over by then."""
+    if run[0] < 0 or run[1] != version.parent or run[2] + needed > turn:
+        return False
+    window = forest.windows[forest.versions[version.parent].window]
+    return m.has_closed(window, forest.counters[m.ARRIVED])
+
+
+@helper
+def _offer(forest: Forest, run: Run, doubt: int, sure: list[Run], doubtful: list[Doubtful]) -> int:
+    """Returns the room that the run is certain to be worth."""
+    if run[0] < 0:
+        return 0
+    if doubt == _SURE:
+        sure.append(run)
+    else:
+        heappush(doubtful, (float(doubt), forest.versions[run[0]].window, run[0], run[1], run[2]))
+    return run[2] if doubt <= _NEW_SEGMENT else 0
+
+
+@helper
+def _search_tree(
+    shared: Shared, head: int, room: int, sure: list[Run], doubtful: list[Doubtful]
+) -> int:
+    forest, policy, number, index = shared.forest, shared.policy, head, NONE
+    run, run_doubt, doubt = (NONE, NONE, int64(0)), _SURE, _SURE
+    reach = segment_reach = int64(0)  # of the undecided windows: all, and this segment's
+    for _ in range(policy.depth + 1):
+        index = version_at(forest, shared.model, number, index, COMPLETED)
+        if index < 0:
+            break
+        version, window = forest.versions[index], forest.windows[number]
+        if window.rank % policy.segment == 0:
+            segment_reach = 0
+        needed = room_needed(forest, version, policy.turn) if version.holder < 0 else 0
+        if needed and _joins(forest, run, version, needed, policy.turn):
+            forest.versions[run[1]].next_in_hand, run = index, (run[0], index, run[2] + needed)
+        elif needed or _is_undecided(version):
+            room, run = (
+                room - _offer(forest, run, run_doubt, sure, doubtful),
+                (NONE, NONE, int64(0)),
+            )
+            if room <= 0:
+                break
+            if window.first < (reach if version.is_suspect else segment_reach):
+                doubt = max(doubt, _NEW_SEGMENT) + 1
+            else:
+                doubt = _NEW_SEGMENT if window.first < reach else _SURE
+            if needed and doubt <= _NEW_SEGMENT + len(shared.instances):
+                run, run_doubt = (index, index, needed), doubt
+        if _is_undecided(version):
+            reach, segment_reach = max(reach, window.stop), max(segment_reach, window.stop)
+        number = next_window(forest, version)
+        if number < 0:
+            break
+    _offer(forest, run, run_doubt, sure, doubtful)
+    if index < 0 or room <= 0:
+        wake(forest, forest.windows[head].tree)
+    return DONE if index >= 0 else m.NEEDS_VERSIONS
+
+
+@helper
+def find_surest_versions(shared: Shared, runs: list[Run], doubtful: list[Doubtful]) -> int:
+    """Add to `runs` enough for the idle instances. No version is ever displaced."""
+    forest, room, status = shared.forest, int64(0), DONE
+    for instance in shared.instances:
+        room += shared.policy.turn * (instance.hand < 0)
+    head = forest.counters[m.OLDEST]
+    while room > 0 and status == DONE:
+        head, known = next_awake(forest, head), len(runs)
+        if head < 0:
+            break
+        status, head = _search_tree(shared, head, room, runs, doubtful), head + 1
+        for place in range(known, len(runs)):
+            room -= runs[place][2]
+    while room > 0 and doubtful:
+        _, _, first, last, needed = heappop(doubtful)
+        runs.append((first, last, needed))
+        room -= needed
+    for left in doubtful:
+        wake_tree_of(forest, left[2])
+    return status
