@@ -37,6 +37,17 @@ def _is_undecided(version: np.record) -> bool:
 
 
 @inlined
+def _doubt(version: np.record, overlaps_any: bool, overlaps_own: bool, before: int) -> int:
+    """Given whether it overlaps an undecided window: of any segment, and of its own.
+
+    A repair waits for them all, so that it is not spent on a guess that will not last.
+    """
+    if overlaps_own or (overlaps_any and version.is_suspect):
+        return max(before, _NEW_SEGMENT) + 1
+    return _NEW_SEGMENT if overlaps_any else _SURE
+
+
+@inlined
 def _joins(forest: Forest, run: Run, version: np.record, needed: int, turn: int) -> bool:
     """A version can follow its parent on one instance, if the parent will be over by then."""
     if run[0] < 0 or run[1] != version.parent or run[2] + needed > turn:
@@ -61,6 +72,7 @@ def _offer(forest: Forest, run: Run, doubt: int, sure: list[Run], doubtful: list
 def _search_tree(
     shared: Shared, head: int, room: int, sure: list[Run], doubtful: list[Doubtful]
 ) -> int:
+    """Walk down one tree, which is a chain, until its surer runs fill the room."""
     forest, policy, number, index = shared.forest, shared.policy, head, NONE
     run, run_doubt, doubt = (NONE, NONE, int64(0)), _SURE, _SURE
     reach = segment_reach = int64(0)  # of the undecided windows: all, and this segment's
@@ -81,10 +93,7 @@ def _search_tree(
             )
             if room <= 0:
                 break
-            if window.first < (reach if version.is_suspect else segment_reach):
-                doubt = max(doubt, _NEW_SEGMENT) + 1
-            else:
-                doubt = _NEW_SEGMENT if window.first < reach else _SURE
+            doubt = _doubt(version, window.first < reach, window.first < segment_reach, doubt)
             if needed and doubt <= _NEW_SEGMENT + len(shared.instances):
                 run, run_doubt = (index, index, needed), doubt
         if _is_undecided(version):

@@ -12,6 +12,7 @@ from cepsim.engines.spectre.memory import (
     MARKOV_WORK,
     MEAN_ROWS,
     MEASURED,
+    MODEL_UPDATES,
     Model,
     Store,
     block,
@@ -122,7 +123,6 @@ class Learner:
         self._options, self._halt = options, halt
         self._smoothed = np.zeros_like(model.measured)
         self.due = options.learn_every
-        self.updates = 0
 
     def update(self, model: Model, counters: Ints) -> Model:
         options, states = self._options, len(model.measured)
@@ -137,7 +137,7 @@ class Learner:
         # The pauses double, until an update costs one number for each event measured.
         measured = int(counters[MEASURED])
         self.due = measured + max(options.learn_every, min(measured, work))
-        self.updates += 1
+        counters[MODEL_UPDATES] += 1
         return model._replace(powers=powers, step=step)
 
     def _rates(self) -> Floats:

@@ -42,10 +42,10 @@ class SpectreOptions(ShortcutOptions):
         examples=[1, 1, 2],
     )
     lookahead: int = Field(
-        32,
+        64,
         ge=0,
         le=10**9,
-        description="for each instance, how many windows speculation may run ahead of a root",
+        description="windows in a segment; speculation runs two segments an instance ahead",
         examples=[0, 1, 2],
     )
     early_finish: bool = Field(
@@ -55,7 +55,7 @@ class SpectreOptions(ShortcutOptions):
         0.5,
         ge=0,
         le=1,
-        description="draw the dependency trees once this share of the windows has opened",
+        description="draw the dependency trees once this share of the windows is settled",
     )
 
 

@@ -1,7 +1,7 @@
 """A picture of the dependency trees at one moment, in the manner of the paper's Figure 3."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _MOST_DEPTH, _MOST_LEAVES, _MOST_QUERIES = 12, 16, 4
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
 _STATES = {"running": "#56B4E9", "paused": "#FFFFFF", "done": "#F0E442"}
-_EDGES = {
+_EDGES: dict[int, tuple[str, Any, str]] = {
     m.COMPLETED: ("#009E73", "-", "completes"),
     m.ABANDONED: ("#D55E00", "--", "is abandoned"),
 }
@@ -36,7 +36,10 @@ class Snapshot:
 
 
 class Camera:
-    """Keeps the first moment, from the chosen one on, at which some version is speculative."""
+    """Keeps the first moment, from the chosen one on, at which some version is speculative.
+
+    Until then it has the first such moment of all, in case no other comes.
+    """
 
     def __init__(self, operator: Operator, events: EventTable, share: float) -> None:
         self._operator, self._ids = operator, events.ids
@@ -45,9 +48,10 @@ class Camera:
 
     def look(self, now_ns: int) -> None:
         operator, counters = self._operator, self._operator.counters
-        if counters[m.OPENED] < self._due or not counters[m.SPECULATIVE]:
+        snapshot, is_due = self.snapshot, counters[m.OLDEST] >= self._due
+        if not counters[m.SPECULATIVE] or (len(snapshot.versions) and not is_due):
             return
-        snapshot, self._due = self.snapshot, np.inf
+        self._due = np.inf if is_due else self._due
         snapshot.time_ns, snapshot.versions = now_ns, operator.shared.forest.versions.copy()
         numbers = snapshot.versions["window"]
         names, windows = operator.stream.windows["name"][numbers], operator.windows[numbers]
@@ -69,8 +73,8 @@ def draw_trees(figure: "Figure", snapshots: list[Snapshot]) -> None:
     taken = [each for each in snapshots if len(each.versions)][:_MOST_QUERIES]
     if not taken:
         raise CepsimError(
-            "There is no dependency tree to draw: no window version was speculative from "
-            "picture_at on. That takes a query that consumes, overlapping windows and two cores."
+            "There is no dependency tree to draw: no window version was ever speculative. That "
+            "takes a query that consumes, windows that overlap, and two cores or more."
         )
     for axes, snapshot in zip(figure.subplots(len(taken), squeeze=False)[:, 0], taken, strict=True):
         _draw(axes, snapshot)

@@ -36,6 +36,7 @@ _TOTALS = {
     "events_processed": m.PROCESSED,
     "events_wasted": m.WASTED,
     "scheduling_cycles": m.CYCLES,
+    "model_updates": m.MODEL_UPDATES,
 }
 
 

@@ -125,6 +125,9 @@ def _release(shared: Shared, version: np.record, found: Found) -> bool:
         counts[MATCH_COUNT] += 1
         counts[BINDING_COUNT] += bindings
         version.released_end = at + head_words + bindings
+    if version.released_end == len(held):
+        m.resize(shared.store, version, m.HELD, int64(0))
+        version.released_end = version.held_end = 0
     return True
 
 

@@ -6,6 +6,11 @@ from cepsim.properties.faults.planting import fault
 
 _SPECTRE = "engines.spectre"
 
+# Each of these faults shows only where a race meets one particular overlap of two windows.
+_TWO_CLAIMS = "PATTERN SEQ(A a, B b) WITHIN 5 CONSUME b"
+_NEGATES_ONLY = "PATTERN SEQ(A a, !B n, B b) WHERE b.x > a.x WITHIN 5 CONSUME b"
+_BLOCKS_ONLY = "PATTERN SEQ(A a, B b, NEXT C c) WHERE c.x > a.x WITHIN 6 CONSUME c"
+
 
 @fault("spectre", f"{_SPECTRE}.consistency.final_conflict")
 def no_final_check(original: Any, shared: Any, version: Any) -> int:
@@ -13,7 +18,7 @@ def no_final_check(original: Any, shared: Any, version: Any) -> int:
     return -1
 
 
-@fault("spectre", f"{_SPECTRE}.groups.note_update")
+@fault("spectre", f"{_SPECTRE}.groups.note_update", _TWO_CLAIMS)
 def suppression_misses_late_addition(original: Any, forest: Any, version: Any) -> None:
     """Versions learn of a group's first events, but not of those that are added later."""
     if version.changed_at == 0:
@@ -32,7 +37,7 @@ def wrong_subtree_dropped(original: Any, version: Any) -> int:
     return 1 - original(version)
 
 
-@fault("spectre", "kernels.window._first_seen")
+@fault("spectre", "kernels.window._first_seen", _NEGATES_ONLY)
 def negation_not_counted_as_use(original: Any, *arguments: Any) -> int:
     """An event that only negated a partial match is not marked as used."""
     partial, step = arguments[3:5]
@@ -43,7 +48,7 @@ def negation_not_counted_as_use(original: Any, *arguments: Any) -> int:
     return row
 
 
-@fault("spectre", "kernels.window.next_seen")
+@fault("spectre", "kernels.window.next_seen", _BLOCKS_ONLY)
 def next_not_counted_as_use(original: Any, visible: Any, partial: Any, *span: int) -> int:
     """An event that only stood in the way of a NEXT step is not marked as used."""
     before = partial.marks.copy()
