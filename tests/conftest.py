@@ -15,6 +15,15 @@ settings.register_profile(
 settings.load_profile("cepsim")
 
 
+@pytest.fixture(scope="session")
+def spark():
+    """One embedded session. Its tests are in `xdist_group("spark")`, so that one JVM starts."""
+    from cepsim.spark.session import spark_session
+
+    with spark_session("local[2]") as session:
+        yield session
+
+
 @pytest.fixture
 def cli(monkeypatch, capfd, tmp_path):
     """Runs the command line in this process, in an empty folder: (status, stdout, stderr)."""

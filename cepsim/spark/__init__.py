@@ -1,0 +1,1 @@
+"""The data pipeline, sweeps and verification campaigns on Spark."""
