@@ -79,7 +79,7 @@ def test_a_monitoring_window_gives_the_parameters_and_then_tumbles():
     assert parameters.latency_bins[:3].tolist() == [[40, 0.2], [20, 0.2], [1, 0.6]]
     assert parameters.compensation == 2 / 4
     monitor.note(routed([1500, 2000], [0, 0]))
-    assert monitor.tumble(2000)[0].iat_bins.tolist() == [[500, 1]]
+    assert monitor.tumble(2000)[0].iat_bins.tolist() == [[450, 0.5], [650, 0.5]]
 
 
 def test_the_initial_queue_is_what_was_sent_and_has_had_no_time():

@@ -84,6 +84,9 @@ class Monitor:
             self.share = period.memberships / period.open_windows
         measured = period.events + self._update_latencies(period.samples)
         seen = times_ns, types = np.concatenate(period.times_ns), np.concatenate(period.types)
+        # The gap from the last event belongs to the next monitoring window.
+        self.period.times_ns.append(times_ns[-1:])
+        self.period.types.append(types[-1:])
         iats = np.diff(times_ns).astype(float)
         ratios = np.bincount(types, minlength=len(self.means_ns)) / len(types)
         mean, bias = max(iats.mean(), 1e-3), options.iat_bias * iats.std()
