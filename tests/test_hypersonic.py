@@ -225,11 +225,11 @@ def test_migration_follows_a_shift_and_leaves_a_worker_of_each_role():
 
 def test_a_worker_hops_at_most_once_in_a_window(monkeypatch):
     def hops():
-        options = {"fusion": False, "pace": "trace", "allocation": "equal", "condition_ns": 80}
-        query = "PATTERN SEQ(A a, B b, C c) WHERE b.x > a.x + 750 AND c.x = b.x WITHIN 250"
+        options = {"fusion": False, "pace": "trace", "allocation": "equal", "condition_ns": 40}
+        query = "PATTERN SEQ(A a, B b, C c) WHERE b.x > a.x + 870 AND c.x = b.x WITHIN 500"
         return exact(query, uniform(1000, "ABC"), cores=6, **options)["engine"]["migrations"]
 
-    most = 2 * (1 + 1000 // 250) + 6  # two workers are spare; all are free once their agent ends
+    most = 6 * (1 + 1000 // 500 + 1)  # the last hop is free, once a worker's agent has ended
     assert 0 < hops() <= most
     monkeypatch.setattr(Windows, "one_later", lambda windows, mark: 0)
     assert hops() > most
@@ -240,7 +240,7 @@ def test_locks_are_waited_for():
 
 
 def test_more_cores_pay_until_state_parallel_runs_out_of_states():
-    query, events = q1a(4, 400, 0.9), stocks(40_000)
+    query, events = q1a(4, 800, 0.9), stocks(40_000)
     one, three, many = (throughput(query, events, "state-parallel", n) for n in (1, 3, 24))
     assert 1.2 * one < three == pytest.approx(many, rel=0.01)
     assert throughput(query, events, "hypersonic", 24) > 15 * one
