@@ -7,6 +7,7 @@ Every run is checked against the reference. A CORR of two 20-price histories is 
 
 import argparse
 from functools import cache, partial
+from importlib.resources import files
 from statistics import geometric_mean
 from typing import Any
 
@@ -79,19 +80,31 @@ def scaling(targets: Targets) -> None:
     print(f"       with CORR as cheap as any condition: {gain:.1f}x on {CORES}")
 
 
-def allocation(targets: Targets) -> None:
+def _over_equal(name: str, query: str, events: cepsim.EventTable) -> tuple[float, float]:
     """Stocks trend together in rare episodes, so a prefix can misjudge the late states. Measuring
-    on the whole stream shows how much of a shortfall is the estimate's, and not the model's."""
-    events, gains = stocks(), []
-    for shape in GRID:
-        run = partial(throughput, q1a(*shape), events, "hypersonic", **BASIC)
-        equal = run(allocation="equal")
-        gains.append((run() / equal, run(prefix_events=len(events)) / equal))
-        print(f"       {_named(*shape)}: {gains[-1][0]:.2f}x, and {gains[-1][1]:.2f}x")
+    the whole stream shows how much of a shortfall is the estimate's, and not the model's."""
+    run = partial(throughput, query, events, "hypersonic", **BASIC)
+    equal = run(allocation="equal")
+    gains = run() / equal, run(prefix_events=len(events)) / equal
+    print(f"       {name}: {gains[0]:.2f}x from a tenth of the stream, {gains[1]:.2f}x from all")
+    return gains
+
+
+def allocation(targets: Targets) -> None:
+    gains = [_over_equal(f"Q1A, {_named(*shape)}", q1a(*shape), stocks()) for shape in GRID]
+    streams = {
+        "a": stocks(40_000),
+        "b": cepsim.read_events(cepsim.generate("smart-home", 40_000, 1)),
+    }
+    for name in ("q2a", "q3a", "q1b", "q2b", "q3b"):
+        query = (files("cepsim.examples") / f"hypersonic-{name}.cep").read_text()
+        gains.append(_over_equal(name.upper(), query, streams[name[-1]]))
     for sample, own in zip(("a tenth", "all"), zip(*gains, strict=True), strict=True):
         figure = f"{min(own):.2f}x to {max(own):.2f}x, geometric mean {geometric_mean(own):.2f}x"
         what = f"cost model over equal shares, measuring {sample} of the stream"
         targets.report(what, f"{figure} (paper: 1.8x to 3x)", geometric_mean(own) > 1)
+    skewed = stocks(40_000, rates="1,1,1,8,0.02", types=5)
+    _over_equal("Q1A, length 5, with one busy stock", q1a(5, 200, 0.7), skewed)
 
 
 def migration(targets: Targets) -> None:
@@ -115,22 +128,22 @@ def migration(targets: Targets) -> None:
 
 
 def fusion(targets: Targets) -> None:
+    """Fusion saves transfers between agents, so it can pay only where they take time."""
     query, events = q1a(6, 100, 0.3), stocks(4000)
-    for hosts, speedup in ((1, 1), (1, 0.1), (5, 1), (5, 0.1)):
-        options = {"pace": "trace", "speedup": speedup, "hosts": hosts}
-        fused, apart = (
-            simulated(query, events, "hypersonic", 12, fusion=fuses, **options)["latency_median_s"]
-            for fuses in (True, False)
-        )
-        what = f"fusion on {hosts} host{'s' * (hosts > 1)} at {speedup:g} M events/s"
-        figure = (
-            f"median latency {apart * 1e6:.1f} us to {fused * 1e6:.1f} us, {apart / fused:.2f}x "
-            "(paper: up to 2x)"
-        )
-        if speedup == 1:
-            targets.report(what, figure, fused < apart)
+    machines: list[tuple[str, bool, dict[str, Any]]] = [
+        ("one host, 10 ns a hand-off, 1 M events/s", False, {}),
+        ("one host, 10 ns a hand-off, 0.1 M events/s", False, {"speedup": 0.1}),
+        ("one host, 500 ns a hand-off, 0.1 M events/s", True, {"speedup": 0.1, "hand_off_ns": 500}),
+        ("a host for each agent, 1 M events/s", True, {"hosts": 5}),
+    ]
+    for name, has_slow_transfers, options in machines:
+        run = partial(simulated, query, events, "hypersonic", 12, pace="trace", **options)
+        fused, apart = (run(fusion=fuses)["latency_median_s"] * 1e6 for fuses in (True, False))
+        figure = f"median latency {apart:.1f} us to {fused:.1f} us, {apart / fused:.2f}x"
+        if has_slow_transfers:
+            targets.report(f"fusion, {name}", f"{figure} (paper: up to 2x)", fused < apart)
         else:
-            print(f"       {what}: {figure}")
+            print(f"       fusion, {name}: {figure}")
 
 
 def baselines(targets: Targets) -> None:
