@@ -1,6 +1,6 @@
 """HYPERSONIC's experiments, with the paper's figure beside each. Our figures are simulated.
 
-python -m experiments.hypersonic [scaling] [allocation] [migration] [fusion] [baselines] [memory]
+python -m experiments.hypersonic [PART ...]
 
 Every run is checked against the reference. A CORR of two 20-price histories is charged 50 ns.
 """
@@ -183,8 +183,16 @@ def memory(targets: Targets) -> None:
         targets.report(agent["name"], figure, 0.5 < work < 2)
 
 
+def quantum(targets: Targets) -> None:
+    """A mark that travels alone costs a hand-off and a lock, and small quanta make more of them."""
+    for cores in (4, 12):
+        run = partial(throughput, q1a(4, 200, 0.8), stocks(5000), "hypersonic", cores)
+        error = run() / run(quantum=1) - 1
+        print(f"       default quantum against quantum 1, {cores} cores: {error:+.0%}")
+
+
 def main() -> None:
-    every = scaling, allocation, migration, fusion, baselines, memory
+    every = scaling, allocation, migration, fusion, baselines, memory, quantum
     parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
