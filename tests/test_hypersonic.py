@@ -94,6 +94,12 @@ def test_long_streams_are_exact_in_large_quanta_and_small_queues(query):
     exact(query, events, "state-parallel", quantum=700, hosts=3, link_jitter_us=90)
 
 
+def test_links_may_be_far_slower_than_the_window():
+    query = "PATTERN SEQ(A a, B b, !C c, D d) WITHIN 9"
+    slow = {"pace": "trace", "hosts": 3, "link_latency_us": 500, "link_jitter_us": 2000}
+    assert exact(query, uniform(400), cores=9, fusion=False, **slow)["latency_median_s"] > 500e-6
+
+
 def test_a_candidate_carries_any_number_of_negating_events():
     query = "PATTERN OR(SEQ(X x, B{40} all), SEQ(A a, !B b, C c)) WITHIN 99 CONSUME ALL"
     chained = query.replace("WITHIN", "WHERE all.id = PREV(all.id) + 1 WITHIN")

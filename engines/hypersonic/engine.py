@@ -21,7 +21,7 @@ from cepsim.events.kinds import Ints
 from cepsim.query.compile import Shortcuts
 from cepsim.query.outline import Outline
 from cepsim.sim.engine import Engine, Job
-from cepsim.sim.primitives import Machine
+from cepsim.sim.primitives import Machine, Queue
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -59,6 +59,23 @@ class HypersonicOptions(StateParallelOptions):
     )
 
 
+def _connect(
+    placed: list[Placed], found: Queue
+) -> tuple[dict[Chain, list[Agent]], dict[Query, list[Channel]]]:
+    """Give each agent its output. Returns each chain's agents, and the channels to the merger."""
+    agents: dict[Chain, list[Agent]] = {}
+    channels: dict[Query, list[Channel]] = {}
+    for each, following in zip(placed, [*placed[1:], None], strict=True):
+        agent = each.agent
+        agents.setdefault(each.chain, []).append(agent)
+        if following and following.chain is each.chain:
+            agent.output, agent.receiver = following.agent.matches, following.agent.states[0]
+        else:
+            agent.output, agent.receiver = Channel(found, each.host > 0), agent.states[-1]
+            channels.setdefault(agent.query, []).append(agent.output)
+    return agents, channels
+
+
 class _Agents(Engine):
     """A splitter, chains of agents and a merger. A subclass decides who works where."""
 
@@ -84,24 +101,14 @@ class _Agents(Engine):
         queries = [Query(*each, job) for each in zip(job.plans, job.sinks, strict=True)]
         self._machine, self._events = machine, len(job.events)
         self._placed = self._place(job, machine, [c for query in queries for c in query.chains])
-        agents: dict[Chain, list[Agent]] = {}
-        channels: dict[Query, list[Channel]] = {query: [] for query in queries}
         found = machine.queue("candidates")
-        for each, following in zip(self._placed, [*self._placed[1:], None], strict=True):
-            agent = each.agent
-            agents.setdefault(each.chain, []).append(agent)
-            if following and following.chain is each.chain:
-                agent.output, agent.receiver = following.agent.matches, following.agent.states[0]
-            else:
-                agent.output, agent.receiver = Channel(found, each.host > 0), agent.states[-1]
-                channels[agent.query].append(agent.output)
+        agents, channels = _connect(self._placed, found)
         self._workers = [
             Worker(number, duty, machine, job.allowance)
             for number, duty in enumerate(self.duties(self._placed))
         ]
-        machine.start(
-            "splitter", machine.helper("splitter"), splitter(job, machine, queries, agents)
-        )
+        splitting = splitter(job, machine, queries, agents)
+        machine.start("splitter", machine.helper("splitter"), splitting)
         for worker in self._workers:
             core = machine.workers[worker.number % len(machine.workers)]
             machine.start(f"worker {worker.number}", core, worker.run())

@@ -101,6 +101,8 @@ class Worker:
             if message.channel.agent is not self.agent:
                 yield from self._migrate(message.channel.agent)
             yield from self._serve(message)
+        self._fragments.clear()  # a result keeps its engine, for the picture
+        self._matchers.clear()
 
     # ---- Choosing work: role-dynamic (section 3.3.2) and agent-dynamic (section 4.1)
 
