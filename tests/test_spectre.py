@@ -60,7 +60,8 @@ def test_the_flights(method):
         "b.x > a.x WITHIN 80 EVENTS CONSUME b, c",
         "PATTERN SEQ(SET(A a, B b), C{9} c) WHERE c.x < 99 WITHIN 300 FROM EVERY 40 SELECT FIRST "
         "CONSUME ALL",
-        "PATTERN SEQ(A a, B b) WHERE b.x < 50 AND z.x < a.x % 50 + 20 UNTIL C z SELECT FIRST CONSUME b",
+        "PATTERN SEQ(A a, B b) WHERE b.x < 50 AND z.x < a.x % 50 + 20 UNTIL C z SELECT FIRST "
+        "CONSUME b",
         "define R(n: int) from C(x > 500) and last B() within 90 from C and each A(x < 60) within "
         "70 from B where n=Count(A() within 9 from B) consuming B, A",
     ],
