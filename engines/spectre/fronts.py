@@ -29,6 +29,7 @@ from cepsim.kernels.state import DONE
 Doubtful = tuple[float, int, int, int, int]
 
 _SURE, _NEW_SEGMENT = 0, 1  # doubts; each undecided run just before a run adds one more
+_NO_RUN = NONE, NONE, int64(0)
 
 
 @inlined
@@ -48,12 +49,23 @@ def _doubt(version: np.record, overlaps_any: bool, overlaps_own: bool, before: i
 
 
 @inlined
-def _joins(forest: Forest, run: Run, version: np.record, needed: int, turn: int) -> bool:
-    """A version can follow its parent on one instance, if the parent will be over by then."""
-    if run[0] < 0 or run[1] != version.parent or run[2] + needed > turn:
+def _usual_room(forest: Forest, turn: int) -> int:
+    """Versions that finish early read far fewer events than their windows hold."""
+    settled = forest.counters[m.SETTLED]
+    return min(-(-forest.counters[m.SETTLED_EVENTS] // settled), turn) if settled else turn
+
+
+@inlined
+def _joins(forest: Forest, run: Run, version: np.record, needed: int, policy: m.Policy) -> bool:
+    """A version can follow its parent on one instance, if the parent will be over by then. After
+    a repair even a finished one does, since the repair may well spread to it."""
+    if run[0] < 0 or run[1] != version.parent or run[2] + max(needed, 1) > policy.turn:
         return False
-    window = forest.windows[forest.versions[version.parent].window]
-    return m.has_closed(window, forest.counters[m.ARRIVED])
+    follows_repair = version.is_done and version.holder < 0 and forest.versions[run[0]].is_suspect
+    parent_window = forest.windows[forest.versions[version.parent].window]
+    return (needed > 0 or follows_repair) and m.has_closed(
+        parent_window, forest.counters[m.ARRIVED]
+    )
 
 
 @helper
@@ -74,23 +86,21 @@ def _search_tree(
 ) -> int:
     """Walk down one tree, which is a chain, until its surer runs fill the room."""
     forest, policy, number, index = shared.forest, shared.policy, head, NONE
-    run, run_doubt, doubt = (NONE, NONE, int64(0)), _SURE, _SURE
+    run, run_doubt, doubt, usual = _NO_RUN, _SURE, _SURE, _usual_room(forest, policy.turn)
     reach = segment_reach = int64(0)  # of the undecided windows: all, and this segment's
     for _ in range(policy.depth + 1):
         index = version_at(forest, shared.model, number, index, COMPLETED)
         if index < 0:
             break
         version, window = forest.versions[index], forest.windows[number]
-        if window.rank % policy.segment == 0:
-            segment_reach = 0
-        needed = room_needed(forest, version, policy.turn) if version.holder < 0 else 0
-        if needed and _joins(forest, run, version, needed, policy.turn):
-            forest.versions[run[1]].next_in_hand, run = index, (run[0], index, run[2] + needed)
+        starts_segment = window.rank % policy.segment == 0
+        segment_reach *= not starts_segment
+        needed = room_needed(forest, version, usual) if version.holder < 0 else 0
+        if not starts_segment and _joins(forest, run, version, needed, policy):
+            forest.versions[run[1]].next_in_hand = index
+            run = run[0], index, min(run[2] + (needed or usual), policy.turn)
         elif needed or _is_undecided(version):
-            room, run = (
-                room - _offer(forest, run, run_doubt, sure, doubtful),
-                (NONE, NONE, int64(0)),
-            )
+            room, run = room - _offer(forest, run, run_doubt, sure, doubtful), _NO_RUN
             if room <= 0:
                 break
             doubt = _doubt(version, window.first < reach, window.first < segment_reach, doubt)

@@ -46,11 +46,13 @@ def next_window(forest: Forest, version: np.record) -> int:
 
 
 @inlined
-def room_needed(forest: Forest, version: np.record, turn: int) -> int:
+def room_needed(forest: Forest, version: np.record, most: int) -> int:
     """Of a version that no instance holds. One that waits for events needs none, and the next of
     them will wake its tree."""
-    if version.is_suspect or m.can_step(forest, version):
-        return min(max(m.unread(forest, version), 1), turn)
+    if version.is_suspect:
+        return most
+    if m.can_step(forest, version):
+        return min(max(m.unread(forest, version), 1), most)
     window = forest.windows[version.window]
     tree, sleepers = forest.windows[window.tree], forest.key_groups[window.key_group]
     if not (version.is_done or tree.awaits_rows):

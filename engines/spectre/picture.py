@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _MOST_DEPTH, _MOST_LEAVES, _MOST_QUERIES = 12, 16, 4
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
-_STATES = {"running": "#56B4E9", "paused": "#FFFFFF", "done": "#F0E442"}
+_STATES = {"running": "#56B4E9", "waiting": "#FFFFFF", "done": "#F0E442"}
 _EDGES: dict[int, tuple[str, Any, str]] = {
     m.COMPLETED: ("#009E73", "-", "completes"),
     m.ABANDONED: ("#D55E00", "--", "is abandoned"),
@@ -107,6 +107,8 @@ def _lay_out(versions: np.ndarray) -> dict[int, _Place]:
 
 def _draw(axes: "Axes", snapshot: Snapshot) -> None:
     versions, places = snapshot.versions, _lay_out(snapshot.versions)
+    deepest = max(place.depth for place in places.values())
+    size = 9 if deepest < 8 and len(places) < 20 else 6.5
     for index, (depth, height) in places.items():
         version = versions[index]
         if version.parent >= 0:
@@ -114,11 +116,11 @@ def _draw(axes: "Axes", snapshot: Snapshot) -> None:
             across = [depth - 1, depth - 1, depth]
             down = [places[version.parent].height, height, height]
             axes.plot(across, down, color=colour, linestyle=style)
-        state = "running" if version.holder >= 0 else "done" if version.is_done else "paused"
+        state = "running" if version.holder >= 0 else "done" if version.is_done else "waiting"
         group = _OUTCOMES.get(version.outcome, f"p = {version.probability:.2f}")
         label = f"{snapshot.names[index]}: {snapshot.progress[index]:.0%}\n{group}"
         box = {"boxstyle": "round", "facecolor": _STATES[state]}
-        axes.text(depth, height, label, ha="center", va="center", size=6.5, bbox=box)
+        axes.text(depth, height, label, ha="center", va="center", size=size, bbox=box)
     live = int(np.count_nonzero(~versions["is_gone"]))
     axes.set_title(
         f"{snapshot.query} at {snapshot.time_ns / 1e6:,.3f} ms (simulated): {len(places)} of "
@@ -126,6 +128,6 @@ def _draw(axes: "Axes", snapshot: Snapshot) -> None:
         loc="left",
         size=10,
     )
-    axes.set_xlim(-0.6, max(max(place.depth for place in places.values()), 4) + 0.6)
+    axes.set_xlim(-0.6, max(deepest, 4) + 0.6)
     axes.set_ylim(max(place.height for place in places.values()) + 0.6, -0.6)
     axes.set_axis_off()

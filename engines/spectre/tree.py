@@ -151,6 +151,8 @@ def _settle_root(shared: Shared, tree: np.record, root: np.record) -> None:
     if shared.policy.speculates:
         _prune(shared, root)
         _consume(shared, root)
+    forest.counters[m.SETTLED] += 1
+    forest.counters[m.SETTLED_EVENTS] += root.cursor - window.origin
     window.is_settled, tree.head = True, window.successor
     tree.root = max(root.children[ABANDONED], root.children[COMPLETED])
     if root.children[COMPLETED] >= 0:
