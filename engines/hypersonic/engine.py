@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from cepsim.engines.batch_scheduling.round_robin import RoundRobinOptions
+from cepsim.engines.batch_scheduling.options import ShortcutOptions
 from cepsim.engines.hypersonic import automaton, report
 from cepsim.engines.hypersonic.agent import Agent
 from cepsim.engines.hypersonic.automaton import Chain, Query
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class StateParallelOptions(RoundRobinOptions):
+class StateParallelOptions(ShortcutOptions):
     hosts: int = Field(
         1,
         ge=1,
