@@ -40,6 +40,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "spark":
+        return import_module("cepsim.spark")
     if name not in _HOMES:
         raise AttributeError(f"module 'cepsim' has no attribute '{name}'")
     return getattr(import_module(f"cepsim.{_HOMES[name]}"), name)

@@ -111,10 +111,7 @@ class Task:
         late: str = "error",
         max_match_mb: float = MAX_MATCH_MB,
     ) -> None:
-        if late not in ("error", "drop"):
-            raise CepsimError(f"late must be 'error' or 'drop', not {late!r}.")
-        if not (isinstance(max_match_mb, int | float) and 0 < max_match_mb < 2**40):
-            raise CepsimError(f"max_match_mb must be a number above zero, not {max_match_mb!r}.")
+        check_limits(late, max_match_mb)
         self.queries = [in_ticks(query, events) for query in queries]
         self.max_match_mb = max_match_mb
         self.arrived = events  # with the late ones
@@ -254,6 +251,13 @@ class Task:
             wall_s, own = time.perf_counter() - started, engine.own_metrics()
         metrics = {"simulated": False, "wall_s": wall_s, "engine": own}
         return self.result(self.answers(plans, found), metrics)
+
+
+def check_limits(late: str, max_match_mb: float) -> None:
+    if late not in ("error", "drop"):
+        raise CepsimError(f"late must be 'error' or 'drop', not {late!r}.")
+    if not (isinstance(max_match_mb, int | float) and 0 < max_match_mb < 2**40):
+        raise CepsimError(f"max_match_mb must be a number above zero, not {max_match_mb!r}.")
 
 
 def whole_number(given: Any, name: str, most: int) -> int:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from cepsim.errors import CepsimError
-from cepsim.events.sources import read_json_objects
+from cepsim.events.sources import json_objects
 from cepsim.properties.case import Case, Finding, Subject
 from cepsim.properties.trial import Answer, against_spec
 from cepsim.results.reading import Record, checked_records
@@ -66,7 +66,7 @@ def check_program(subject: Subject, case: Case, expected: Answer) -> Finding | N
             if (folder / "stdout").stat().st_size > _MOST_OUTPUT_BYTES:
                 raise CepsimError(f"The program printed over {_MOST_OUTPUT_BYTES >> 20} MB.")
             output = "The program's output"
-            actual = checked_records(read_json_objects(folder / "stdout", output), output)
+            actual = list(checked_records(json_objects(folder / "stdout", output), output))
         except CepsimError as error:
             return Finding(broke="crash", message=str(error))
     if subject.ignore_order and not isinstance(expected, str):

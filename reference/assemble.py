@@ -50,6 +50,11 @@ def piece_of(matches: Matches, windows: np.ndarray) -> Piece:
     return Piece(matches, runs[:count], opens[:count])
 
 
+def openings(piece: Piece) -> Ints:
+    """Where each match's window opens, in the order that `assemble` gives them."""
+    return np.sort(np.repeat(piece.opens, piece.runs[:, _MATCHES]))
+
+
 @kernel
 def _place(runs: Ints, keys: Ints, match: int, binding: int) -> None:
     for index in range(len(keys)):

@@ -32,7 +32,7 @@ from cepsim.kernels.state import (
 )
 from cepsim.query.compile import Shortcuts
 from cepsim.query.plan import LOOKING_BACK, Plan
-from cepsim.reference.assemble import Map, Piece, assemble, piece_of
+from cepsim.reference.assemble import Map, Piece, assemble, openings, piece_of
 from cepsim.reference.loop import hide, match_patterns, match_rules
 from cepsim.reference.slices import bands, reach, slices
 
@@ -46,6 +46,14 @@ class _Prepared(NamedTuple):
     owned: Owned
     rows: Rows
     windows: np.ndarray
+
+
+class Share(NamedTuple):
+    """What a range of windows gives."""
+
+    matches: Matches
+    consumed: Ints  # the positions that later windows need to know of
+    opens: Ints  # for each match, the position at which its window opens
 
 
 def available_threads() -> int:
@@ -84,13 +92,13 @@ class Reference:
             is_large = sum(len(x.matches.heads) for each in pieces for x in each) > least
             return assemble(plan, pieces, spread if is_large else map)
 
-    def own(self, owned: Owned, consumed: Ints = _NOTHING) -> tuple[Matches, Ints]:
+    def own(self, owned: Owned, consumed: Ints = _NOTHING) -> Share:
         """Match the windows that open at positions `owned[0]` up to `owned[1]`.
 
-        Takes the positions that earlier windows consumed, and returns those that later ones need.
+        Takes the positions that earlier windows consumed.
         """
         piece, consumed = self._match(self._prepare(self.plan, owned), consumed)
-        return assemble(self.plan, [[piece]]), consumed
+        return Share(assemble(self.plan, [[piece]]), consumed, openings(piece))
 
     def _slices(self, most: int) -> list[Owned]:
         if size := self.slice_events:

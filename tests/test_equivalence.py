@@ -63,7 +63,7 @@ def test_ranges_of_windows_chain_through_their_consumed_sets(case, data):
     reference = Reference(task.plans[0], task.events, Allowance(64))
     parts, consumed = [], np.empty(0, np.int64)
     for owned in pairwise(borders):
-        matches, consumed = reference.own(owned, consumed)
+        matches, consumed, _ = reference.own(owned, consumed)
         parts.append(matches)
     for ours, whole in zip(joined(parts, task.plans[0]), reference.run(1), strict=True):
         assert ours.tolist() == whole.tolist()

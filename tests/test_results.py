@@ -4,7 +4,7 @@ from datetime import datetime
 import pytest
 
 import cepsim
-from cepsim.results.reading import read_file
+from cepsim.results.reading import ResultFile
 from tests.support import stream
 
 TEXT = """QUERY one PATTERN SEQ(A a, OR(B+ b, C c)) WITHIN 1 day SELECT FIRST
@@ -26,8 +26,8 @@ def result(s="p", y=2.0):
 )
 def test_files_read_back_equivalent(tmp_path, suffix, s, y):
     result(s, y).write(path := tmp_path / f"out.{suffix}")
-    assert cepsim.first_difference(result(s, y), read_file(str(path))) is None
-    assert cepsim.first_difference(result("other", y), read_file(str(path))).kind == "values"
+    assert cepsim.first_difference(result(s, y), ResultFile(str(path))) is None
+    assert cepsim.first_difference(result("other", y), ResultFile(str(path))).kind == "values"
 
 
 def test_json_lines_are_the_records(tmp_path):

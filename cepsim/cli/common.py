@@ -1,11 +1,14 @@
 """Arguments and options that several commands share."""
 
+import json
 import os
+import re
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
 
 import typer
 
@@ -63,9 +66,24 @@ Set = Annotated[
         "An option of the engine or the machine; `cepsim engines` lists them.",
     ),
 ]
+Spark = Annotated[
+    str | None,
+    _text(
+        "--spark", "[MASTER]", "Run on Spark: embedded, or on a master such as spark://HOST:7077."
+    ),
+]
 MaxMatchMb = Annotated[float, typer.Option(metavar="MB", help="Stop if matches need more memory.")]
 
 _LISTED_LATE_IDS = 20
+_MASTER = re.compile(r"yarn|local((-cluster)?\[.*)?|\w+://.*|[\w.-]+:\d+")
+
+
+def with_spark_values(arguments: list[str]) -> list[str]:
+    """Typer has no option with an optional value, so a bare `--spark` is given an empty one."""
+    return [
+        "--spark=" if argument == "--spark" and not _MASTER.fullmatch(following) else argument
+        for argument, following in zip(arguments, [*arguments[1:], ""], strict=False)
+    ]
 
 
 def note(message: str) -> None:
@@ -120,11 +138,15 @@ def load_task(
         note(describe_disorder(arrived))
     task = Task(queries, arrived, slack, late.lower(), max_match_mb)
     task.warn_of_doubts()
-    if task.late_ids:
-        listed = ", ".join(map(str, task.late_ids[:_LISTED_LATE_IDS]))
-        more = ", ... (`run --late-ids FILE` lists all)" * (len(task.late_ids) > _LISTED_LATE_IDS)
-        note(f"Dropped {len(task.late_ids):,} late events, with ids {listed}{more}")
+    note_late(task.late_ids, len(task.late_ids))
     return task
+
+
+def note_late(first_ids: list[int], count: int) -> None:
+    if count:
+        listed = ", ".join(map(str, first_ids[:_LISTED_LATE_IDS]))
+        more = ", ... (`run --late-ids FILE` lists all)" * (count > _LISTED_LATE_IDS)
+        note(f"Dropped {count:,} late events, with ids {listed}{more}")
 
 
 def describe_disorder(events: "EventTable") -> str:
@@ -147,6 +169,27 @@ def check_outputs(
         destination = path and check_destination(path, suffixes)
         if destination and destination.exists() and any(map(destination.samefile, sources)):
             raise CepsimError(f"Writing {path} would overwrite an input. Pick another name.")
+
+
+@contextmanager
+def standard_output() -> Iterator[BinaryIO]:
+    """A reader such as `head` may stop early."""
+    with suppress(BrokenPipeError), open(sys.stdout.fileno(), "wb", closefd=False) as out:
+        yield out
+
+
+def write_metrics(path: Path, metrics: dict[str, Any]) -> None:
+    from cepsim.results.files import replacing
+
+    with replacing(path.expanduser()) as file:
+        file.write(json.dumps({"version": 1} | metrics, indent=2).encode() + b"\n")
+
+
+def write_ids(path: Path, ids: Iterable[int]) -> None:
+    from cepsim.results.files import replacing
+
+    with replacing(path.expanduser()) as file:
+        file.writelines(b"%d\n" % id for id in ids)
 
 
 def engine_options(

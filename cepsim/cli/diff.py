@@ -8,19 +8,22 @@ from cepsim.cli.progress import Reporter
 
 
 def diff(
-    expected: Annotated[str, typer.Argument(help="A .jsonl, .csv or .parquet result.")],
+    expected: Annotated[
+        str, typer.Argument(help="A .jsonl, .csv or .parquet result, or a folder from Spark.")
+    ],
     actual: Annotated[str, typer.Argument(help="The result to check against it.")],
 ) -> None:
     """Check that two result files hold the same matches in the same order."""
     from cepsim.results.diff import first_difference
-    from cepsim.results.reading import read_file
+    from cepsim.results.reading import ResultFile
 
     with Reporter("comparing"):
-        wanted, found = read_file(expected), read_file(actual)
+        wanted, found = ResultFile(expected), ResultFile(actual)
         difference = first_difference(wanted, found)
+        sizes = len(wanted), len(found)
     if difference is None:
-        print(f"Equivalent: {len(wanted):,} matches.")
+        print(f"Equivalent: {sizes[0]:,} matches.")
         return
-    print(f"Different: {expected} has {len(wanted):,} matches and {actual} has {len(found):,}.")
+    print(f"Different: {expected} has {sizes[0]:,} matches and {actual} has {sizes[1]:,}.")
     print(difference.describe(expected, actual))
     raise typer.Exit(1)

@@ -1,7 +1,5 @@
 """`cepsim generate`."""
 
-import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -45,7 +43,7 @@ def generate(
             write_table(table, file, destination.suffix)
         common.note(f"Wrote {len(table):,} events to {output}.")
     else:
-        with suppress(BrokenPipeError), open(sys.stdout.fileno(), "wb", closefd=False) as out:
+        with common.standard_output() as out:
             write_table(table, out, ".csv")
 
 

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from cepsim.cli import about, compare, diff, disorder, generate, run, size, verify
-from cepsim.cli.common import note
+from cepsim.cli.common import note, with_spark_values
 from cepsim.errors import CepsimError
 
 app = typer.Typer(
@@ -61,7 +61,7 @@ def main() -> None:
     warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
     status = 0
     try:
-        app(prog_name="cepsim")
+        app(with_spark_values(sys.argv[1:]), prog_name="cepsim")
     except SystemExit as ended:
         status = ended.code if isinstance(ended.code, int) else int(ended.code is not None)
     except CepsimError as error:

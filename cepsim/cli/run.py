@@ -1,8 +1,5 @@
 """`cepsim run`."""
 
-import json
-import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -45,9 +42,10 @@ def run(
     speedup: common.Speedup = None,
     settings: common.Set = None,
     max_match_mb: common.MaxMatchMb = 1024,
+    spark: common.Spark = None,
 ) -> None:
     """Find the matches of a query, and print them as JSON lines."""
-    from cepsim.results.files import SUFFIXES, replacing
+    from cepsim.results.files import SUFFIXES
     from cepsim.results.jsonl import json_lines
     from cepsim.results.pictures import PICTURES
 
@@ -56,22 +54,30 @@ def run(
     if plot:
         _check_has_picture(engine)
     options = common.engine_options(settings, pace, speedup)
+    columns = common.Columns(ts, type, id, arrival, time_unit)
+    if spark is not None:
+        from cepsim.cli import run_on_spark
+
+        run_on_spark.check_fit(engine, disorder, options)
+        job = run_on_spark.Job(
+            *common.query_text(query), slack, late.lower(), vars(columns),
+            max_match_mb=max_match_mb, **options,
+        )  # fmt: skip
+        run_on_spark.run(job, events, spark, run_on_spark.Files(output, metrics, late_ids))
+        return
     with Reporter("reading") as reporter:
-        columns = common.Columns(ts, type, id, arrival, time_unit)
         task = common.load_task(query, events, columns, slack, late, max_match_mb, disorder, seed)
         result = task.run(engine, cores, seed, options, reporter.stage(engine))
         if output:
             reporter.stage("writing")
             result.write(output)
     if not output:
-        with suppress(BrokenPipeError), open(sys.stdout.fileno(), "wb", closefd=False) as out:
-            out.writelines(json_lines(result.tables))  # a reader such as `head` may stop early
+        with common.standard_output() as out:
+            out.writelines(json_lines(result.tables))
     if metrics:
-        with replacing(metrics.expanduser()) as file:
-            file.write(json.dumps({"version": 1} | result.metrics, indent=2).encode() + b"\n")
+        common.write_metrics(metrics, result.metrics)
     if late_ids:
-        with replacing(late_ids.expanduser()) as file:
-            file.write("".join(f"{late_id}\n" for late_id in result.late_ids).encode())
+        common.write_ids(late_ids, result.late_ids)
     common.note(_summary(result))
     if plot:
         result.plot(plot)

@@ -1,5 +1,6 @@
 """Give a column of text cells one type, decided on the whole column."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -17,6 +18,12 @@ _GROUPED_BY_GAP = r"[-+]?[1-9]\d{0,2}([ \x{a0}\x{202f}']\d{3})+([.,]\d+)?"
 _AMOUNT = r"[-+]?[$€£¥]? ?[-+]?(0[.,]\d+|[1-9][\d.,]*|0) ?(%|°?[$€£\pL]{0,3})"
 _LIST = r"\[[^\[\]]*\]"
 _NO_VALUE = r"(?i:na|n/a|#n/a|nan|null|none|\\n)"
+
+# A column's type, and how its cells are read, depend only on which mixes of these its cells fit.
+TELLING_PATTERNS = (
+    _INTEGER, _FLOAT, _DECIMAL_COMMA, _GROUPED_BY_COMMA, _GROUPED_BY_POINT, _GROUPED_BY_GAP, _LIST,
+    _NO_VALUE, "(?i:nan)", "(?i:true|false)", r"[-+\d].*", ".*,.*", r".*\..*", r"[][\d\s,.eE+-]*",
+)  # fmt: skip
 
 
 class BadCell(CepsimError):
@@ -85,11 +92,11 @@ def plain_numbers(cells: pa.Array, separator: str = "") -> pa.Array | None:
     return pc.utf8_ltrim(readings[0], "+") if readings else None
 
 
-def type_cells(cells: pa.Array, separator: str) -> Typed:
+def type_cells(cells: pa.Array, separator: str, row_number: Callable[[int], int]) -> Typed:
     """Integers, floats, booleans or lists if every cell is one; otherwise the text itself."""
     if cells.null_count == len(cells):
         return Typed(pa.nulls(len(cells)))
-    if (integers := _plain_integers(cells)) is not None:
+    if (integers := plain_integers(cells)) is not None:
         return Typed(integers)
     present = without_placeholders(cells)
     if present.null_count == len(cells):
@@ -106,7 +113,7 @@ def type_cells(cells: pa.Array, separator: str) -> Typed:
         return Typed(present.cast(pa.bool_()))
     if all_fit(present, _LIST) and (lists := _lists(present)) is not None:
         return Typed(lists)
-    return Typed(cells, _why_text(present), looks_numeric(present))
+    return Typed(cells, _why_text(present, row_number), looks_numeric(present))
 
 
 def looks_numeric(cells: pa.Array) -> bool:
@@ -114,7 +121,7 @@ def looks_numeric(cells: pa.Array) -> bool:
     return (pc.mean(fits(cells[:10_000], _AMOUNT).cast(pa.int8())).as_py() or 0) >= 0.5
 
 
-def _plain_integers(cells: pa.Array) -> pa.Array | None:
+def plain_integers(cells: pa.Array) -> pa.Array | None:
     """The common case, without a regular expression for each cell."""
     try:
         integers = cells.cast(pa.int64())
@@ -134,9 +141,9 @@ def _lists(cells: pa.Array) -> pa.Array | None:
     return pa.ListArray.from_arrays(split.offsets, numbers, mask=cells.is_null())
 
 
-def _why_text(cells: pa.Array) -> str:
+def _why_text(cells: pa.Array, row_number: Callable[[int], int]) -> str:
     numeric = fits(cells, f"{_FLOAT}|{_DECIMAL_COMMA}")
     row = first_true(pc.invert(numeric))
     if row < 0:
         return "it mixes decimal points and decimal commas"
-    return f"data row {row + 1} holds '{cells[row]}'"
+    return f"data row {row_number(row)} holds '{cells[row]}'"

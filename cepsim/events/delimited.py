@@ -21,7 +21,7 @@ def read_delimited(
     because a library's own guess can take ragged data rows for a title and skip them."""
     import pyarrow.csv
 
-    skip, separator, names = _find_header(head, header_words)
+    skip, separator, names = find_header(head, header_words)
     ragged = []
 
     def on_ragged(row: pyarrow.csv.InvalidRow) -> str:
@@ -75,7 +75,7 @@ def _check_quotes(cells: pa.ChunkedArray, separator: str, width: int, name: str)
         )
 
 
-def _find_header(head: str, header_words: Sequence[str]) -> tuple[int, str, list[str]]:
+def find_header(head: str, header_words: Sequence[str]) -> tuple[int, str, list[str]]:
     """The lines above the header, the separator, and the column names."""
     wanted = {word.casefold() for word in header_words}
     lines = re.split(r"\r\n|\n|\r", head)[:100]

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -51,7 +51,28 @@ def read_events(
             raise CepsimError("These events are already read. Name the columns in read_events.")
         return source
     opened = open_source(source, [ts or "ts", type or "type"])
-    return _Reader(opened, named).read(time_unit, attributes)
+    return build_table(*read_typed(opened, named, time_unit, attributes))
+
+
+class Reading(NamedTuple):
+    """A source's typed columns, still in the order of its rows."""
+
+    columns: dict[str, Typed]
+    aliases: dict[str, str]
+    unusable: dict[str, str]
+    time: TimeBase
+    ticks: Ints
+    arrival_ticks: Ints | None
+    by_id: Ints | None
+
+
+def read_typed(
+    source: Source,
+    named: dict[str, str | None],
+    time_unit: str | None,
+    attributes: Collection[str] | None,
+) -> Reading:
+    return _Reader(source, named).read(time_unit, attributes)
 
 
 class _Reader:
@@ -64,7 +85,7 @@ class _Reader:
             if (column := self._column_for(role, name)) is not None
         }
 
-    def read(self, time_unit: str | None, attributes: Collection[str] | None) -> EventTable:
+    def read(self, time_unit: str | None, attributes: Collection[str] | None) -> Reading:
         aliases = self._aliases()
         wanted = None if attributes is None else {aliases.get(name, name) for name in attributes}
         columns, unusable = {}, {}
@@ -93,9 +114,7 @@ class _Reader:
         columns["type"] = Typed(self._types())
         ids, by_id = self._ids()
         columns["id"] = Typed(pa.array(ids))
-        return build_table(
-            columns, aliases, unusable, time, ticks["ts"], ticks.get("arrival"), by_id
-        )
+        return Reading(columns, aliases, unusable, time, ticks["ts"], ticks.get("arrival"), by_id)
 
     def _column_for(self, role: str, given: str | None) -> str | None:
         if given == "" and role in ("id", "arrival"):
@@ -128,7 +147,9 @@ class _Reader:
         try:
             yield
         except BadCell as error:
-            place = f"{self.source.name}, data row {error.row + 1}, column '{name}'"
+            place = (
+                f"{self.source.name}, data row {self.source.row_number(error.row)}, column '{name}'"
+            )
             raise CepsimError(f"{place}: {error}") from None
         except pa.ArrowException as error:
             raise CepsimError(f"{self.source.name}, column '{name}': {error}") from None
@@ -145,7 +166,7 @@ class _Reader:
         typed = Typed(self._cells(name))
         with self._in_column(name):
             if self.source.separator:
-                typed = type_cells(typed.values, self.source.separator)
+                typed = type_cells(typed.values, self.source.separator, self.source.row_number)
             elif self.source.is_text_file and is_text(typed.values) and looks_numeric(typed.values):
                 typed = Typed(typed.values, "its numbers are in quotes", numeric_looking=True)
         if is_text(typed.values) and pc.any(fits(typed.values.drop_null()[:64], ISO)).as_py():
@@ -213,7 +234,9 @@ class _Reader:
     def _ids(self) -> tuple[Ints, Ints | None]:
         """The ids, and the rows sorted by them."""
         if "id" not in self.roles:
-            return np.arange(self.source.table.num_rows), None
+            if self.source.rows is None:
+                return np.arange(self.source.table.num_rows), None
+            return self.source.rows, stable_order(self.source.rows)
         cells = self._required("id")
         way_out = "If it is no event id, use --id '' and read it as a.source_id."
         with self._in_column(self.roles["id"]):
@@ -227,8 +250,7 @@ class _Reader:
             if len(repeats := np.flatnonzero(rising[1:] == rising[:-1])):
                 rows = np.arange(len(ids)) if by_id is None else by_id
                 at = repeats[np.argmin(rows[repeats + 1])]
-                raise BadCell(
-                    int(rows[at + 1]),
-                    f"id {rising[at]} is repeated from data row {rows[at] + 1}. {way_out}",
-                )
+                first, again = sorted(rows[at : at + 2].tolist(), key=self.source.row_number)
+                earlier = f"data row {self.source.row_number(first)}"
+                raise BadCell(again, f"id {rising[at]} is repeated from {earlier}. {way_out}")
         return ids, by_id

@@ -9,7 +9,7 @@ import numpy as np
 from cepsim.errors import CepsimError
 from cepsim.events.kinds import INT_MAX, Ints
 from cepsim.events.table import EventTable
-from cepsim.events.timebase import parse_duration
+from cepsim.events.timebase import TimeBase, parse_duration
 
 Slack = str | float | timedelta
 
@@ -59,15 +59,22 @@ def drop_late(events: EventTable, slack: int, *, allowed: bool) -> tuple[EventTa
     late = is_late(behind, slack)
     positions = events.arrival_order[late]
     if len(positions) and not allowed:
-        first, show = positions[0], events.time.show_duration
-        raise CepsimError(
-            f"The event with id {events.ids[first]} "
-            f"(ts {events.time.show_instant(int(events.ticks[first]))}) is late: it arrives "
-            f"{show(int(behind[late][0]))} behind the clock, and the slack is {show(slack)}. "
-            f"The smallest slack that holds every event is {show(int(behind.max()))}. "
-            f"To leave out the late events ({len(positions):,} in all), use --late drop."
-        )
+        first = int(events.ids[positions[0]]), int(events.ticks[positions[0]]), int(behind[late][0])
+        raise late_error(events.time, slack, first, int(behind.max()), len(positions))
     return (events.without(positions) if len(positions) else events), events.ids[positions]
+
+
+def late_error(
+    time: TimeBase, slack: int, first: tuple[int, int, int], most_behind: int, count: int
+) -> CepsimError:
+    """`first` is the first late event's id, its ticks, and how far it is behind."""
+    (event, ticks, behind), show = first, time.show_duration
+    return CepsimError(
+        f"The event with id {event} (ts {time.show_instant(ticks)}) is late: it arrives "
+        f"{show(behind)} behind the clock, and the slack is {show(slack)}. "
+        f"The smallest slack that holds every event is {show(most_behind)}. "
+        f"To leave out the late events ({count:,} in all), use --late drop."
+    )
 
 
 class Buffering(NamedTuple):

@@ -1,13 +1,14 @@
 """Turn whatever holds events or results into an Arrow table."""
 
+import io
 import json
 import os
 import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from numbers import Real
 from pathlib import Path
@@ -19,6 +20,7 @@ import pyarrow.compute as pc
 
 from cepsim.errors import CepsimError
 from cepsim.events.delimited import read_delimited
+from cepsim.events.kinds import Ints
 
 
 class Source(NamedTuple):
@@ -27,6 +29,11 @@ class Source(NamedTuple):
     separator: str = ""  # of a file whose cells are all text that still needs a type
     is_text_file: bool = False
     unusable: Mapping[str, str] = {}  # columns that Arrow could not hold, and why
+    rows: Ints | None = None  # if it is only a part: each row's index in the whole
+
+    def row_number(self, row: int) -> int:
+        """As users count, from 1."""
+        return 1 + (row if self.rows is None else int(self.rows[row]))
 
 
 def open_source(source: Any, header_words: Sequence[str]) -> Source:
@@ -50,9 +57,9 @@ def open_source(source: Any, header_words: Sequence[str]) -> Source:
 
 def _open_path(name: str, header_words: Sequence[str]) -> Source:
     path = Path(name).expanduser()
-    try:
+    with reading(name):
         if name != "-" and path.is_file():
-            return _read_file(path, name, header_words)
+            return read_content(path, name, header_words)
         # The readers seek, so a pipe goes through a file.
         with tempfile.TemporaryDirectory() as folder:
             copy = Path(folder, "piped")
@@ -61,20 +68,38 @@ def _open_path(name: str, header_words: Sequence[str]) -> Source:
                 sys.stdin.buffer if name == "-" else path.open("rb") as pipe,
             ):
                 shutil.copyfileobj(pipe, out)
-            return _read_file(copy, "standard input" if name == "-" else name, header_words)
+            return read_content(copy, "standard input" if name == "-" else name, header_words)
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise CepsimError(f"Cannot read {name}: {error.strerror or error}.") from None
     except pa.ArrowException as error:
         raise CepsimError(f"Cannot read {name}: {error}") from None
 
 
-def open_bytes(path: Path) -> pa.NativeFile:
+def files_in(path: Path) -> list[Path]:
+    """A file, or a folder's files by name, without those that start with `.` or `_`."""
+    if not path.is_dir():
+        return [path]
+    found = sorted(each for each in path.iterdir() if not each.name.startswith((".", "_")))
+    if not found or not all(map(Path.is_file, found)):
+        raise CepsimError(f"Cannot read {path}: a folder must hold files, and only files.")
+    return found
+
+
+def open_bytes(path: Path | bytes) -> pa.NativeFile:
+    if isinstance(path, bytes):
+        return pa.BufferReader(path)
     with path.open("rb") as file:
         gzipped = file.read(2) == b"\x1f\x8b"
     return pa.input_stream(path, compression="gzip" if gzipped else None)
 
 
-def _read_file(path: Path, name: str, header_words: Sequence[str]) -> Source:
+def read_content(path: Path | bytes, name: str, header_words: Sequence[str]) -> Source:
     """The format is told by content, since a pipe has no file name."""
     with open_bytes(path) as stream:
         head = stream.read(1 << 16)
@@ -91,14 +116,18 @@ def _read_file(path: Path, name: str, header_words: Sequence[str]) -> Source:
         raise CepsimError(f"{name} is not UTF-8 text. Save it as UTF-8.")
     if not text.strip():
         raise CepsimError(f"{name} is empty. Even a CSV file with no events has a header.")
-    if re.match(r"\s*((#|//|```).*\s*)*(\{|\[\s*[{\]])", text):
+    if is_json(text):
         return _read_json_lines(path, name)._replace(is_text_file=True)
     with open_bytes(path) as stream:
         table, separator = read_delimited(stream, name, text, header_words)
     return Source(table, name, separator, is_text_file=True)
 
 
-def _read_json_lines(path: Path, name: str) -> Source:
+def is_json(head: str) -> bool:
+    return bool(re.match(r"\s*((#|//|```).*\s*)*(\{|\[\s*[{\]])", head))
+
+
+def _read_json_lines(path: Path | bytes, name: str) -> Source:
     import pyarrow.json
 
     def read(schema: pa.Schema | None) -> pa.Table:
@@ -115,26 +144,26 @@ def _read_json_lines(path: Path, name: str) -> Source:
         floats = (column for column in table.columns if pa.types.is_floating(column.type))
         if not any((pc.max(pc.abs(column)).as_py() or 0) >= 2**63 for column in floats):
             return Source(table, name)
-    return _from_dicts(read_json_objects(path, name), name)
+    return _from_dicts(list(json_objects(path, name)), name)
 
 
-def read_json_objects(path: Path, name: str) -> list[dict[str, Any]]:
+def json_objects(path: Path | bytes, name: str) -> Iterator[dict[str, Any]]:
     with open_bytes(path) as stream:
-        lines = stream.read().splitlines()
-    objects = []
-    for number, line in enumerate(lines, 1):
-        if line.strip():
+        lines = (line for text in io.BufferedReader(stream) for line in text.splitlines())
+        for number, line in enumerate(lines, 1):
+            if not line.strip():
+                continue
             try:
-                objects.append(json.loads(line))
+                found = json.loads(line)
             except (ValueError, RecursionError) as error:
                 cause = getattr(error, "msg", "not UTF-8, or nested too deep")
                 raise CepsimError(
                     f"{name}, line {number}: {cause}. "
                     "Each line must hold one JSON object, with no array around them."
                 ) from None
-            if not isinstance(objects[-1], dict):
+            if not isinstance(found, dict):
                 raise CepsimError(f"{name}, line {number}: each line must hold one JSON object.")
-    return objects
+            yield found
 
 
 def _from_dicts(rows: Sequence[Any], name: str) -> Source:

@@ -23,6 +23,18 @@ _DATES = [
 ]  # fmt: skip
 _CLOCKS = ["%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M:%S %p", "%I:%M %p", "%H:%M:%S%z"]
 
+# The same for a column of times: whether it is ISO, has zones, or has parts of a microsecond.
+ISO_PATTERNS = (ISO, rf".*:\d\d([.,]\d+)? ?{_ZONE}", r".*[.,]\d{7}.*", r".*[.,]\d{6}0*[1-9].*")
+# And whether it has fractions, and which fields of a date cannot be a month, or a day.
+TIME_PATTERNS = (
+    r".*[.,]0*[1-9].*",
+    *(
+        rf"(\d+\D){{{field}}}({values})(\D.*)?"
+        for field in range(3)
+        for values in (r"1[3-9]|[2-9]\d", r"3[2-9]|[4-9]\d|00")
+    ),
+)
+
 
 def read_time_text(cells: pa.Array, separator: str) -> pa.Array:
     """Text as timestamps, or as text that holds plain numbers."""

@@ -1,12 +1,17 @@
 """Equivalence of results: the same matches, as often, in the same order, with the same values."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from cepsim.results.reading import Cell, Record
+import pyarrow as pa
+
+from cepsim.results.reading import Cell, Record, ResultFile
 from cepsim.results.result import Result
+from cepsim.results.tables import short_offsets
+
+Matches = Result | ResultFile | Sequence[Record]
 
 
 class Difference(NamedTuple):
@@ -59,14 +64,17 @@ def _same_values(one: Record, other: Record) -> bool:
     )
 
 
-def first_difference(
-    expected: Result | Sequence[Record], actual: Result | Sequence[Record]
-) -> Difference | None:
+def first_difference(expected: Matches, actual: Matches) -> Difference | None:
     """None if the two are equivalent."""
     if isinstance(expected, Result) and isinstance(actual, Result):  # noqa: SIM102
         if list(expected.tables.items()) == list(actual.tables.items()):
             return None
-    for place, (wanted, found) in enumerate(zip_longest(expected, actual)):
+    equal, rests = 0, (iter(expected), iter(actual))
+    if isinstance(expected, ResultFile) and isinstance(actual, ResultFile):
+        if expected.is_parquet and actual.is_parquet:
+            equal = _equal_rows(expected.tables(), actual.tables())
+        rests = expected.records(equal), actual.records(equal)
+    for place, (wanted, found) in enumerate(zip_longest(*rests), equal):
         if _identity(wanted) != _identity(found):
             return Difference(place, _kind(wanted, found, expected, actual), wanted, found)
         if not _same_values(wanted, found):
@@ -74,10 +82,31 @@ def first_difference(
     return None
 
 
-def _kind(wanted: Record | None, found: Record | None, *results: Result | Sequence[Record]) -> str:
+def _equal_rows(ours: Iterator[pa.Table], theirs: Iterator[pa.Table]) -> int:
+    """How many first rows Arrow alone can tell to be equal."""
+    equal, one, other = 0, next(ours, None), next(theirs, None)
+    while one is not None and other is not None:
+        size = min(len(one), len(other))
+        if not _comparable(one[:size]).equals(_comparable(other[:size])):
+            break
+        equal += size
+        one = one[size:] if size < len(one) else next(ours, None)
+        other = other[size:] if size < len(other) else next(theirs, None)
+    return equal
+
+
+def _comparable(table: pa.Table) -> pa.Table:
+    filled = sorted(name for name in table.column_names if table[name].null_count < len(table))
+    return pa.table([short_offsets(table[name]) for name in filled], filled)
+
+
+def _kind(wanted: Record | None, found: Record | None, *results: Matches) -> str:
     def counts(record: Record | None) -> list[int]:
+        if record is None:
+            return [0, 0]
         identity = _identity(record)
-        return [sum(_identity(each) == identity for each in result) for result in results]
+        near = (x.in_window(record["window"]) if isinstance(x, ResultFile) else x for x in results)
+        return [sum(_identity(each) == identity for each in records) for records in near]
 
     times_expected, times_found = counts(found)
     if times_found > times_expected:

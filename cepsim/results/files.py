@@ -71,7 +71,7 @@ def write_file(tables: dict[str, pa.Table], path: str | os.PathLike[str]) -> Non
             write_table(flat_table(tables), file, destination.suffix)
 
 
-def write_table(table: pa.Table, file: BinaryIO, suffix: str) -> None:
+def write_table(table: pa.Table, file: BinaryIO, suffix: str, header: bool = True) -> None:
     """Parquet if the suffix says so, and otherwise CSV."""
     import pyarrow.csv
     import pyarrow.parquet
@@ -79,8 +79,9 @@ def write_table(table: pa.Table, file: BinaryIO, suffix: str) -> None:
     if suffix.lower() == ".parquet":
         pyarrow.parquet.write_table(table, file)
     else:
+        options = pyarrow.csv.WriteOptions(include_header=header)
         cells = [_csv_cells(column.combine_chunks()) for column in table.columns]
-        pyarrow.csv.write_csv(pa.table(cells, names=table.column_names), file)
+        pyarrow.csv.write_csv(pa.table(cells, names=table.column_names), file, options)
 
 
 def _csv_cells(column: pa.Array) -> pa.Array:

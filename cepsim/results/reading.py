@@ -2,17 +2,22 @@
 
 import json
 import re
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from cepsim.errors import CepsimError
-from cepsim.events.sources import open_source, read_json_objects
+from cepsim.events.kinds import INT_MAX, INT_MIN
+from cepsim.events.sources import files_in, json_objects, reading
 from cepsim.results.tables import EVENTS_PREFIX, VALUES_PREFIX, iso_text
 
 Record = dict[str, Any]
+
+_BATCH_ROWS, _RECORDS, _CSV_BLOCK_BYTES = 1 << 16, 1 << 10, 1 << 22
 
 
 class Cell(str):
@@ -24,38 +29,83 @@ class Cell(str):
         return str(self)
 
 
-def read_file(name: str) -> list[Record]:
-    """The matches in a result file, as records."""
-    path = Path(name).expanduser()
-    try:
-        if path.name.lower().endswith((".csv", ".csv.gz")):
-            import pyarrow.csv
+class ResultFile:
+    """The matches in a result file, or in a folder of Parquet files. Few are in memory at once."""
 
-            parse = pyarrow.csv.ParseOptions(newlines_in_values=True)
-            names = pyarrow.csv.open_csv(path, parse_options=parse).schema.names
+    def __init__(self, name: str) -> None:
+        self.name, self._path = name, Path(name).expanduser()
+        self.is_parquet = self._path.suffix.lower() == ".parquet" or self._path.is_dir()
+        self._size: int | None = None
+
+    def __iter__(self) -> Iterator[Record]:
+        return self.records()
+
+    def __len__(self) -> int:
+        if self._size is None:
+            self._size = sum(map(len, self.tables())) if self.is_parquet else sum(1 for _ in self)
+        return self._size
+
+    def records(self, skipped: int = 0) -> Iterator[Record]:
+        """Only Parquet can skip."""
+        found = self._of_parquet(skipped) if self.is_parquet else self._of_text()
+        count = skipped
+        for record in checked_records(found, self.name, skipped + 1):
+            count += 1
+            yield record
+        self._size = count
+
+    def in_window(self, window: int) -> Iterable[Record]:
+        """At least those of a window."""
+        if not self.is_parquet or not INT_MIN <= window <= INT_MAX:
+            return self
+        tables = (table.filter(pc.equal(table["window"], window)) for table in self.tables())
+        return (record for table in tables for record in _records_of(table))
+
+    def tables(self) -> Iterator[pa.Table]:
+        import pyarrow.parquet
+
+        with reading(self.name):
+            for path in files_in(self._path):
+                file = pyarrow.parquet.ParquetFile(path)
+                self._check_columns(file.schema_arrow.names)
+                yield from map(pa.table, file.iter_batches(_BATCH_ROWS))
+
+    def _of_parquet(self, skipped: int) -> Iterator[Record]:
+        for table in self.tables():
+            for start in range(skipped, len(table), _RECORDS):
+                yield from _records_of(table.slice(start, _RECORDS))
+            skipped = max(skipped - len(table), 0)
+
+    def _of_text(self) -> Iterator[Record]:
+        import pyarrow.csv
+
+        with reading(self.name):
+            if not self._path.name.lower().endswith((".csv", ".csv.gz")):
+                yield from json_objects(self._path, self.name)
+                return
+            options = {
+                "read_options": pyarrow.csv.ReadOptions(block_size=_CSV_BLOCK_BYTES),
+                "parse_options": pyarrow.csv.ParseOptions(newlines_in_values=True),
+            }
+            names = pyarrow.csv.open_csv(self._path, **options).schema.names
+            self._check_columns(names)
             as_text = pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()), null_values=[""],
                 strings_can_be_null=True, quoted_strings_can_be_null=False,
             )  # fmt: skip
-            table = pyarrow.csv.read_csv(path, parse_options=parse, convert_options=as_text)
-            records = [_from_flat(_unescaped(row)) for row in _rows(table, name)]
-        elif path.suffix.lower() == ".parquet":
-            table = open_source(name, ()).table
-            table = pa.table(list(map(iso_text, table.columns)), names=table.column_names)
-            records = list(map(_from_flat, _rows(table, name)))
-        else:
-            records = read_json_objects(path, name)
-    except (OSError, pa.ArrowException) as error:
-        raise CepsimError(
-            f"Cannot read {name}: {getattr(error, 'strerror', '') or error}."
-        ) from None
-    return checked_records(records, name)
+            for batch in pyarrow.csv.open_csv(self._path, **options, convert_options=as_text):
+                yield from (_from_flat(_unescaped(row)) for row in batch.to_pylist())
+
+    def _check_columns(self, names: list[str]) -> None:
+        if not {"query", "window"} <= set(names):
+            raise CepsimError(
+                f"{self.name} is not a result: it has no columns 'query' and 'window'."
+            )
 
 
-def _rows(table: pa.Table, name: str) -> list[Record]:
-    if not {"query", "window"} <= set(table.column_names):
-        raise CepsimError(f"{name} is not a result: it has no columns 'query' and 'window'.")
-    return table.to_pylist()
+def _records_of(table: pa.Table) -> Iterator[Record]:
+    table = pa.table(list(map(iso_text, table.columns)), names=table.column_names)
+    return map(_from_flat, table.to_pylist())
 
 
 def _unescaped(row: Record) -> Record:
@@ -91,11 +141,11 @@ def _is_match(record: Record) -> bool:
     return are_whole and isinstance(record.get("query"), str)
 
 
-def checked_records(records: list[Record], name: str) -> list[Record]:
-    for number, record in enumerate(records, 1):
+def checked_records(records: Iterable[Record], name: str, first: int = 1) -> Iterator[Record]:
+    for number, record in enumerate(records, first):
         if not _is_match(record):
             raise CepsimError(
                 f"{name}, match {number} is malformed. A match looks like "
                 '{"query": "q1", "window": 3, "events": {"a": 3, "b": [6, 8]}}.'
             )
-    return records
+        yield record

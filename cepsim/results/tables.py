@@ -115,6 +115,13 @@ def iso_text(column: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(text, r"\.0*$|(\.\d*[1-9])0*$|(:\d\d)$", r"\1\2Z")
 
 
+def short_offsets(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Strings and lists in the Arrow types that Spark has."""
+    if pa.types.is_large_list(column.type) or pa.types.is_list(column.type):
+        return column.cast(pa.list_(column.type.value_type))
+    return column.cast(pa.string()) if column.type == pa.large_string() else column
+
+
 def records_of(query: str, table: pa.Table) -> list[dict[str, Any]]:
     def objects(prefix: str) -> Iterable[dict[str, Any]]:
         names = [name for name in table.column_names if name.startswith(prefix)]
