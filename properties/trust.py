@@ -27,8 +27,13 @@ def remember(subject: Subject) -> None:
             marker.touch()
 
 
+def is_trusted(subject: Subject) -> bool:
+    marker = _marker(subject)
+    return marker is None or marker.exists()
+
+
 def check_trusted(subject: Subject, file: str | Path) -> None:
-    if (marker := _marker(subject)) and not marker.exists():
+    if not is_trusted(subject):
         raise CepsimError(
             f"{file} would run {subject.name!r}, which you have not verified from this folder. "
             "If you trust it, add --trust (trust=True in Python)."

@@ -28,10 +28,10 @@ from cepsim.sim.simulate import option_names
 from cepsim.task import REFERENCE_OPTIONS, check_supported
 
 DEFAULT_EXAMPLES = 1000
-_EXHAUSTIVE_EXAMPLES = 20
+EXHAUSTIVE_EXAMPLES = 20
 
 
-def _locate(engine: str | type[Engine] | None) -> tuple[str | None, type[Engine] | None]:
+def locate(engine: str | type[Engine] | None) -> tuple[str | None, type[Engine] | None]:
     """An engine's name, and also its class if another process could not find it by that name."""
     if not isinstance(engine, type):
         return engine, None
@@ -81,7 +81,7 @@ def verify(
         raise CepsimError("Give exactly one of an engine, a command and a fault.")
     if any(limit is not None and not limit > 0 for limit in (examples, seconds)):
         raise CepsimError("The budget in examples or seconds must be above zero.")
-    name, local = _locate(engine)
+    name, local = locate(engine)
     try:
         subject = Subject(
             engine=fault_named(fault).engine if fault else name, fault=fault, command=command,
@@ -101,7 +101,7 @@ def verify(
     if command and "{slack}" not in command:
         allowed -= {"slack"}
     if examples is None and seconds is None:
-        examples = DEFAULT_EXAMPLES if exhaustive is None else _EXHAUSTIVE_EXAMPLES
+        examples = DEFAULT_EXAMPLES if exhaustive is None else EXHAUSTIVE_EXAMPLES
     probes = [LATE_PROBE] * ("slack" in allowed) + list(simulated.probes if simulated else ())
     report = Report(subject, dict.fromkeys(probes, 0))
     remember(subject)
@@ -197,7 +197,7 @@ def replay(
         if isinstance(counterexample, Counterexample)
         else Counterexample.load(counterexample)
     )
-    name, local = _locate(engine)
+    name, local = locate(engine)
     if name is not None:
         subject = Subject(engine=name, timeout_s=found.subject.timeout_s)
         simulated = local or engine_of(subject)

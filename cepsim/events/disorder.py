@@ -28,7 +28,7 @@ def read_model(disorder: Disorder | None) -> Model | None:
     with _about_disorder():
         if not isinstance(disorder, str | Mapping):
             raise CepsimError(f"Give a text such as 'uniform:max=5s', or a dict, not {disorder!r}.")
-        options = _options_of(disorder) if isinstance(disorder, str) else dict(disorder)
+        options = options_of(disorder) if isinstance(disorder, str) else dict(disorder)
         name = str(options.pop("model", ""))
         if name not in MODELS:
             cause = f"There is no model '{name}'." if name else "It names no 'model'."
@@ -41,7 +41,7 @@ def read_model(disorder: Disorder | None) -> Model | None:
         return MODELS[name].picked_from({k: v for k, v in options.items() if v is not None})
 
 
-def _options_of(text: str) -> dict[str, Any]:
+def options_of(text: str) -> dict[str, Any]:
     name, _, settings = text.partition(":")
     options = {"model": name.strip().lower()}
     for setting in filter(str.strip, settings.split(",")):

@@ -38,6 +38,8 @@ class Source(NamedTuple):
 
 def open_source(source: Any, header_words: Sequence[str]) -> Source:
     """`header_words` are column names by which the header of a CSV file is recognised."""
+    if isinstance(source, Source):
+        return source
     if isinstance(source, str | os.PathLike):
         return _open_path(os.fspath(source), header_words)
     if isinstance(source, list | tuple):

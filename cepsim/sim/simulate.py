@@ -104,7 +104,7 @@ class Simulation:
 
 
 def _spread(name: str, nanoseconds: np.ndarray) -> dict[str, float]:
-    levels = {"median": 0.5, "p99": 0.99, "max": 1.0}
+    levels = {"min": 0.0, "p25": 0.25, "median": 0.5, "p75": 0.75, "p99": 0.99, "max": 1.0}
     sample = nanoseconds if len(nanoseconds) else np.zeros(1)
     values = np.quantile(sample, list(levels.values()), method="inverted_cdf")
     return {
