@@ -36,7 +36,7 @@ def test_the_command_equals_a_local_run(spark, cli, tmp_path):
     common = EXAMPLES / "delay-storm.cep", "f.parquet", "--slack", "4h", "--late", "drop"
     local = cli("run", *common, "-o", "local.parquet", "--late-ids", "local.txt")
     outputs = "-o", "spark.parquet", "--late-ids", "spark.txt", "--metrics", "m.json"
-    assert cli("run", "--spark", *common, *outputs, "--set", "piece_events=15000") == local
+    assert cli("run", "--spark", *common, *outputs, "--set", "piece_events=6000") == local
     assert (tmp_path / "spark.txt").read_text() == (tmp_path / "local.txt").read_text()
     assert json.loads((tmp_path / "m.json").read_text())["consumption_rounds"] > 0
     assert cli("diff", "local.parquet", "spark.parquet")[0] == 0

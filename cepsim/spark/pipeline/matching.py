@@ -45,6 +45,8 @@ class Matcher:
             return None
         task, owned, first_window = self._load(piece, blobs)
         share = self._own(task, owned, consumed)
+        if len(share.opens) == 0:
+            return None
         share.matches.heads[:, WINDOW] += first_window
         table = task.answers(task.plans, [share.matches])[0].table()
         for name, values in zip(OPENS, (task.events.ticks, task.events.ids), strict=True):
