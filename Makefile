@@ -24,9 +24,11 @@ bench: $(SETUP)
 	$(BIN)/python -m experiments.speed --flink
 	$(BIN)/python -m experiments.scale
 	$(BIN)/python -m experiments.fidelity
+	$(BIN)/python -m experiments.pipeline speed
 
 campaign: $(SETUP)
 	$(BIN)/python -m experiments.verifier
+	$(BIN)/python -m experiments.pipeline conformance flights
 
 # On a machine with a GPU, with the packages that $(PYTHON) already has. It installs nothing.
 gpu: $(LINKS)

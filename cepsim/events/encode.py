@@ -17,6 +17,11 @@ def is_text(values: pa.Array) -> bool:
     return values.type in (pa.string(), pa.large_string())
 
 
+def one_array(column: pa.ChunkedArray) -> pa.Array:
+    """`combine_chunks` would copy even a single chunk."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
 def normalised(column: pa.ChunkedArray) -> pa.Array:
     """One array, of one of the few Arrow types that `build_table` takes."""
     types = pa.types
@@ -28,7 +33,7 @@ def normalised(column: pa.ChunkedArray) -> pa.Array:
         )  # fmt: skip
     if types.is_decimal(column.type) and column.type.scale > 0:
         column = column.cast(pa.string()).cast(pa.float64())  # the direct cast rounds twice
-    values = column.cast(_wide(column.type)).combine_chunks()
+    values = one_array(column.cast(_wide(column.type)))
     if types.is_floating(values.type) and pc.any(pc.is_nan(values)).as_py():
         values = pc.if_else(pc.is_nan(values), None, values)
     return pa.nulls(len(values)) if values.null_count == len(values) else values

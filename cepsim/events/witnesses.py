@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cepsim.events.cells import TELLING_PATTERNS, first_true, fits, plain_integers
-from cepsim.events.encode import is_text
+from cepsim.events.encode import is_text, one_array
 from cepsim.events.kinds import Ints
 from cepsim.events.sources import Source
 from cepsim.events.times import ISO_PATTERNS, TIME_PATTERNS
@@ -26,7 +26,7 @@ def witness_rows(source: Source, named: dict[str, str | None], types: Collection
     for name, column in zip(source.table.column_names, source.table.columns, strict=True):
         if column.null_count == len(column):
             continue
-        role, cells = roles.get(name.strip().casefold()), column.combine_chunks()
+        role, cells = roles.get(name.strip().casefold()), one_array(column)
         if role == "type":
             rows.update(_of_types(cells, types))
         elif is_text(cells):

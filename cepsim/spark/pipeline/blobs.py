@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cepsim.events.encode import is_text
+from cepsim.events.encode import is_text, one_array
 
 _FEW_STRINGS = 127
 _BASE = b"base"
@@ -25,7 +25,7 @@ def unpack(blob: bytes) -> pa.Table:
 
 def narrowed(table: pa.Table) -> pa.Table:
     """Fewer bytes to shuffle: integers count from their least, and a few strings become codes."""
-    pairs = [_narrow(field, table[field.name].combine_chunks()) for field in table.schema]
+    pairs = [_narrow(field, one_array(table[field.name])) for field in table.schema]
     return pa.table([cells for _, cells in pairs], pa.schema(field for field, _ in pairs))
 
 
@@ -41,7 +41,7 @@ def _narrow(field: pa.Field, cells: pa.Array) -> tuple[pa.Field, pa.Array]:
         least = int(numbers.min())
         kind = np.min_scalar_type(int(numbers.max()) - least)
         if kind.itemsize < numbers.itemsize:
-            small = pa.array((numbers - least).astype(kind))
+            small = pa.array(numbers.astype(kind) - np.int64(least).astype(kind))  # it wraps back
             return field.with_type(small.type).with_metadata({_BASE: str(least)}), small
     return field, cells
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from cepsim.events.encode import is_text
+from cepsim.events.encode import is_text, one_array
 from cepsim.events.kinds import INT_MAX, INT_MIN, Ints, store_floats
 from cepsim.events.order import stable_order, stream_order
 
@@ -40,7 +40,7 @@ def key_hashes(keys: Sequence[pa.ChunkedArray]) -> Hashes:
     """The same on every worker. Two keys hash alike once in 2^64."""
     hashes = np.zeros(len(keys[0]), np.uint64)
     for key in keys:
-        hashes ^= _as_integers(key.combine_chunks()).view(np.uint64)
+        hashes ^= _as_integers(one_array(key)).view(np.uint64)
         hashes *= _MIX
         hashes ^= hashes >> np.uint64(32)
     return hashes

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from cepsim.errors import CepsimError
 from cepsim.events.cells import Typed
-from cepsim.events.encode import build_table, date_ticks
+from cepsim.events.encode import build_table, date_ticks, one_array
 from cepsim.events.kinds import Ints
 from cepsim.events.order import stable_order
 from cepsim.events.read import Reading, read_typed
@@ -50,7 +50,7 @@ class Format:
         return list(dict.fromkeys(known[each.text] for each in attributes if each.text in known))
 
     def event_table(self, events: pa.Table) -> EventTable:
-        columns = {name: Typed(events[name].combine_chunks()) for name in events.column_names}
+        columns = {name: Typed(one_array(events[name])) for name in events.column_names}
         by_id, ticks = stable_order(events["id"].to_numpy()), self.ticks(events)
         return build_table(
             columns, self.aliases, dict(self.unusable), self.time, ticks, None, by_id
@@ -113,8 +113,8 @@ class Survey:
 
     def _read(self, source: Source) -> Reading:
         assert source.rows is not None and self._witnesses.rows is not None
-        at = source.rows.searchsorted(self._witnesses.rows)
-        is_new = np.append(source.rows, -1)[at] != self._witnesses.rows
+        first, stop = (source.rows.searchsorted(self._witnesses.rows, x) for x in ("left", "right"))
+        is_new = first == stop
         both = _joined([source, _rows_of(self._witnesses, np.flatnonzero(is_new))])
         return read_typed(both, self.request.named, self.request.time_unit, self.request.attributes)
 
