@@ -1,0 +1,46 @@
+"""Let processes that share a kernel cache share the compiling too."""
+
+import fcntl
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.dispatcher import Dispatcher
+
+
+def compile_once(on_compiling: Callable[[bool], None] = lambda is_compiling: None) -> None:
+    """From now on, wait for a kernel that another process is compiling, and load it from the cache.
+
+    Numba has no hook before its look in the cache, so this wraps its method. It is meant for
+    processes that cepsim starts. `on_compiling` is told when a wait or compile starts and ends.
+    """
+    compile_alone, depth = Dispatcher.compile, 0
+
+    def compile_in_turn(dispatcher: Any, signature: Any) -> Any:
+        nonlocal depth
+        with global_compiler_lock:
+            depth += 1
+            try:
+                if depth == 1:
+                    on_compiling(True)
+                with _turn_at(dispatcher):
+                    return compile_alone(dispatcher, signature)
+            finally:
+                depth -= 1
+                if depth == 0:
+                    on_compiling(False)
+
+    Dispatcher.compile = compile_in_turn  # type: ignore[method-assign, assignment]
+
+
+@contextmanager
+def _turn_at(dispatcher: Any) -> Iterator[None]:
+    """Kernels call each other in no cycle, so these locks cannot deadlock."""
+    with ExitStack() as held:
+        if folder := dispatcher.stats.cache_path:
+            with suppress(OSError):  # without the lock, only time is lost
+                lock = Path(folder, f"{dispatcher.py_func.__qualname__}.lock")
+                fcntl.lockf(held.enter_context(lock.open("w")), fcntl.LOCK_EX)
+        yield

@@ -1,0 +1,191 @@
+"""Choose the report's figures from its rows."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
+
+from cepsim.errors import CepsimWarning, did_you_mean
+from cepsim.report import charts, series
+from cepsim.report.charts import Lines, Scale, Styles
+from cepsim.report.plots import Plot
+from cepsim.report.rows import SEEDS, Row, is_number, is_setting
+from cepsim.results.pictures import Drawing
+
+MOST_SCENARIOS, MOST_LINES, _MOST_OVERVIEWS, _MOST_PANELS = 6, 21, 6, 24
+
+
+class Chart(NamedTuple):
+    name: str  # part of its files' names
+    caption: str
+    draw: Drawing
+
+
+@dataclass
+class Section:
+    title: str
+    charts: list[Chart] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    query: str = ""
+
+    def capped(self, lines: Lines) -> Lines:
+        note = f"Only the first {MOST_LINES} of {len(lines):,} lines are drawn."
+        if len(lines) > MOST_LINES and note not in self.notes:
+            self.notes.append(note)
+        return dict(islice(lines.items(), MOST_LINES))
+
+
+def sections(rows: Sequence[Row], plots: Sequence[Plot]) -> Iterator[Section]:
+    """The costs of a wrong result mean nothing, so only rows that equal the reference are drawn."""
+    right, styles = [row for row in rows if row["status"] == "equal"], Styles()
+    simulated = [row for row in right if row.get("simulated")]
+    if simulated:
+        axis = series.main_axis(simulated)
+        parting, scenarios = series.scenarios(simulated, axis)
+        is_scattered = len(scenarios) > max(MOST_SCENARIOS, len(simulated) / 2)
+        for alike in scenarios[: 1 if is_scattered else MOST_SCENARIOS]:
+            title = series.described(alike[0], parting, with_unset=True)
+            yield _costs(alike, axis, title, styles)
+        if len(scenarios) > 1:
+            yield _overview(simulated, [axis] * is_scattered + parting, scenarios, styles)
+    for plot in plots:
+        yield _asked_for(plot, right)
+
+
+def _having(lines: Lines, *columns: str) -> Lines:
+    kept = {
+        name: [row for row in rows if all(is_number(row.get(column)) for column in columns)]
+        for name, rows in lines.items()
+    }
+    return {name: rows for name, rows in kept.items() if rows}
+
+
+def _costs(rows: list[Row], axis: str, scenario: str, styles: Styles) -> Section:
+    texts = {row.get("query_text", "") for row in rows}
+    section = Section(f"Costs with {scenario}" if scenario else "Costs")
+    section.query = texts.pop() if len(texts) == 1 else ""
+    lines, suffix = section.capped(series.lines(rows, [axis])), f" ({scenario})" * bool(scenario)
+
+    def add(name: str, title: str, y: Scale, drawn: Lines, ideal_from: int | None = None) -> None:
+        if drawn := _having(drawn, y.column):
+            draw = partial(
+                charts.line_chart, drawn, Scale(axis), y, title + suffix, styles, ideal_from
+            )
+            section.charts.append(Chart(name, title, draw))
+
+    if axis == "cores" and (fewest := min(row["cores"] for row in rows)) < max(
+        row["cores"] for row in rows
+    ):
+        base = f"{fewest} core{'s' * (fewest > 1)}"
+        y = Scale("throughput_eps", f"simulated speed-up (times its own on {base})")
+        add("speed-up", "Speed-up against the ideal", y, _speed_ups(lines, fewest), fewest)
+    if any(row["pace"] != "fast" for row in rows):
+        section.notes.append(
+            "At the trace's pace, the trace caps throughput: there is no speed-up."
+        )
+    add("throughput", "Throughput", Scale("throughput_eps"), lines)
+    last, at = _at_the_end(lines, axis, styles)
+    if timed := _having(last, "latency_p25_s"):
+        title = f"Latency distribution {at}"
+        draw = partial(charts.latency_chart, timed, title + suffix, styles)
+        section.charts.append(Chart("latency", title, draw))
+    else:
+        section.notes.append("There is no latency distribution, since there are no matches.")
+    add("latency-p99", "Latency, 99th percentile", Scale("latency_p99_s"), lines)
+    add("memory", "Memory", Scale("peak_state_bytes"), lines)
+    add("traffic", "Traffic", Scale("bytes_sent", "simulated traffic over links (bytes)"), lines)
+    title = f"Core utilisation {at}"
+    draw = partial(charts.utilisation_chart, last, title + suffix, styles)
+    section.charts.append(Chart("utilisation", title, draw))
+    return section
+
+
+def _speed_ups(lines: Lines, fewest: int) -> Lines:
+    fast = {name: [row for row in rows if row["pace"] == "fast"] for name, rows in lines.items()}
+    to = {"cores": fewest}
+    return {name: series.relative(rows, rows, "throughput_eps", to) for name, rows in fast.items()}
+
+
+def _at_the_end(lines: Lines, axis: str, styles: Styles) -> tuple[Lines, str]:
+    """Each line's rows at the axis's last value, and words for that. A line that stops short of it
+    gives its own last, and says so."""
+
+    def last_of(rows: Sequence[Row]) -> object:
+        values = [row.get(axis) for row in rows]
+        return max(values) if all(map(is_number, values)) else values[-1]  # type: ignore[type-var]
+
+    end, ends = last_of([row for rows in lines.values() for row in rows]), {}
+    for name, rows in lines.items():
+        own = end if any(row.get(axis) == end for row in rows) else last_of(rows)
+        remark = f" ({series.described({axis: own}, [axis])})" * (own != end)
+        styles.liken(name + remark, name)
+        ends[name + remark] = [row for row in rows if row.get(axis) == own]
+    if axis == "cores":
+        return ends, f"on {end} core{'s' * (end != 1)}"
+    return ends, f"with {series.described({axis: end}, [axis])}"
+
+
+def _overview(
+    rows: list[Row], names: list[str], scenarios: list[list[Row]], styles: Styles
+) -> Section:
+    section = Section("Across all settings")
+    section.notes.append("Here a mark is a mean over all other settings, and whiskers span them.")
+    if len(scenarios) > MOST_SCENARIOS:
+        section.notes.append(
+            f"There are {len(scenarios):,} combinations of settings, and only the first have "
+            "figures of their own above. Choose others with [[plot]] in the experiment."
+        )
+        names = [n for n in series.varying(rows) if n not in ("label", "engine", *SEEDS)]
+    for name in names[:_MOST_OVERVIEWS]:
+        lines, title = section.capped(series.lines(rows, [name], [])), f"Throughput by {name}"
+        draw = partial(
+            charts.line_chart, lines, Scale(name), Scale("throughput_eps"), title, styles, None
+        )
+        section.charts.append(Chart("overview", title, draw))
+    return section
+
+
+def _asked_for(plot: Plot, every: list[Row]) -> Section:
+    section = Section(plot.title or f"{', '.join(plot.y)} by {plot.x}")
+    rows = [row for row in every if series.matching(row, plot.where)]
+    y_label = plot.y_label or " and ".join(map(charts.axis_label, plot.y))
+    if plot.relative_to and not plot.y_label:
+        baseline = series.described(plot.relative_to, plot.relative_to)
+        y_label = f"{y_label.partition(' (')[0]} (times that with {baseline})"
+    x, y = Scale(plot.x, plot.x_label, plot.log_x), Scale("value", y_label, plot.log_y)
+    panels, styles = series.grouped(rows, plot.panels), Styles()
+    if len(panels) > _MOST_PANELS:
+        section.notes.append(f"Only the first {_MOST_PANELS} of {len(panels):,} panels are drawn.")
+    for panel in panels[:_MOST_PANELS]:
+        if lines := section.capped(_lines_of(plot, panel, every)):
+            title = ", ".join(
+                filter(None, [section.title, series.described(panel[0], plot.panels)])
+            )
+            draw = partial(charts.line_chart, lines, x, y, title, styles, None)
+            section.charts.append(Chart("plot", title, draw))
+    columns = dict.fromkeys(name for row in rows for name in row if is_number(row[name]))
+    wanted = [name for name in (plot.x, *plot.y) if not is_setting(name)]
+    faults = [
+        f"No point has a number for '{name}'. {did_you_mean(name, columns, 'columns')}"
+        for name in wanted
+        if rows and name not in columns
+    ]
+    for fault in faults or ["No point fits this plot."] * (not section.charts):
+        section.notes.append(fault)
+        warnings.warn(f"{section.title}: {fault}", CepsimWarning, stacklevel=6)
+    return section
+
+
+def _lines_of(plot: Plot, rows: list[Row], every: list[Row]) -> Lines:
+    """Each row's `value` is what is drawn."""
+    by = [] if plot.lines is None and not is_setting(plot.x) else plot.lines
+    found = {}
+    for y in plot.y:
+        chosen = series.relative(rows, every, y, plot.relative_to) if plot.relative_to else rows
+        needed = [y] if is_setting(plot.x) else [y, plot.x]
+        chosen = [row | {"value": row[y]} for row in _having({"": chosen}, *needed).get("", [])]
+        for name, line in series.lines(chosen, [plot.x], by).items():
+            found[", ".join(filter(None, [name, y * (len(plot.y) > 1)]))] = line
+    return found
