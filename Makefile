@@ -10,6 +10,7 @@ setup: $(SETUP)
 
 demo: $(SETUP)
 	$(BIN)/cepsim compare $(EXAMPLES)/spreading-delay.cep $(EXAMPLES)/flights-2013-07.parquet
+	$(BIN)/cepsim sweep $(EXAMPLES)/flights.toml -o build/demo
 
 test: $(SETUP) .venv/installed-cuda
 	$(BIN)/pytest -q

@@ -12,14 +12,18 @@ if TYPE_CHECKING:
     from cepsim.events.read import read_events
     from cepsim.events.table import EventTable
     from cepsim.properties.verifier import assert_verified, replay, verify
+    from cepsim.report.page import report_comparisons
     from cepsim.results.diff import first_difference
     from cepsim.results.result import Result
     from cepsim.sizing import fewest_instances
+    from cepsim.spark.sweep.rerun import rerun
+    from cepsim.spark.sweep.run import sweep, sweep_points
 
 __all__ = [
     "CepsimError", "CepsimWarning", "EventTable", "Result", "Unsupported", "assert_verified",
     "compare", "fewest_instances", "first_difference", "generate", "profile_disorder",
-    "read_events", "replay", "run", "verify",
+    "read_events", "replay", "report_comparisons", "rerun", "run", "sweep", "sweep_points",
+    "verify",
 ]  # fmt: skip
 
 # Loaded on first use, so that `cepsim --help` does not wait for Numba and Arrow.
@@ -34,7 +38,11 @@ _HOMES = {
     "profile_disorder": "disorder_profile",
     "read_events": "events.read",
     "replay": "properties.verifier",
+    "report_comparisons": "report.page",
+    "rerun": "spark.sweep.rerun",
     "run": "api",
+    "sweep": "spark.sweep.run",
+    "sweep_points": "spark.sweep.run",
     "verify": "properties.verifier",
 }
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from numba.core import event
 
+from cepsim.compile_once import compile_once
 from cepsim.errors import CepsimError
 from cepsim.properties.checker import Checker, engine_of
 from cepsim.properties.faults import plant
@@ -41,6 +42,7 @@ def _end_with_parent() -> None:
 def serve(pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    compile_once()
     subject = pipe.recv()
     try:
         if subject.fault:

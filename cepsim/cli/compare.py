@@ -1,5 +1,6 @@
 """`cepsim compare`."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -39,16 +40,24 @@ def compare(
     speedup: common.Speedup = None,
     settings: common.Set = None,
     max_match_mb: common.MaxMatchMb = 1024,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Also write a page with figures.")
+    ] = None,
 ) -> None:
     """Run engines on a modelled machine, check each against the reference, and show its costs."""
     from cepsim.api import comparisons
+    from cepsim.report.page import PAGES, write_report
+    from cepsim.report.rows import rows_of
     from cepsim.task import able_engines
 
     counts = cores.replace(",", " ").split()
     if not counts or not all(count.isdecimal() for count in counts):
         raise CepsimError(f"--cores takes whole numbers, as in 1,4,16, not '{cores}'.")
     options = common.engine_options(settings, pace, speedup)
-    rows, notes, verdicts, refused = [], [], set(), {}
+    common.check_outputs([(report, PAGES)], [query, events])
+    given = {"query": query, "stream": events, "disorder": disorder, "slack": slack, "late": late}
+    given |= {"seed": str(seed)} | {f"options.{name}": value for name, value in options.items()}
+    rows, notes, verdicts, refused, reported = [], [], set(), {}, []
     baselines: dict[str, float] = {}
     with Reporter("reading") as reporter:
         columns = common.Columns(ts, type, id, arrival, time_unit)
@@ -57,6 +66,7 @@ def compare(
             task, engine, list(map(int, counts)), seed, options, reporter.stage
         ):
             verdicts.add(each.verdict)
+            reported += rows_of([each], given)
             if engine or each.verdict != "unsupported":
                 rows.append(_row(each, baselines))
             if each.verdict == "unsupported":
@@ -76,6 +86,10 @@ def compare(
     if refused and engine:
         notes.append(f"These engines can: {', '.join(able_engines(task.queries))}.")
     print("", *notes, sep="\n")
+    if report:
+        with Reporter("writing the report"):
+            write_report(reported, report, ", ".join(plan.name for plan in task.plans))
+        print(f"Report: {report}")
     if {"differs", "failed"} & verdicts:
         raise typer.Exit(1)
     if refused and (engine or "equal" not in verdicts):

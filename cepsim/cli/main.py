@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from cepsim.cli import about, compare, diff, disorder, generate, run, size, verify
+from cepsim.cli import about, compare, diff, disorder, generate, run, size, sweep, verify
 from cepsim.cli.common import note, with_spark_values
 from cepsim.errors import CepsimError
 
@@ -22,6 +22,8 @@ app = typer.Typer(
 for command in (
     run.run,
     compare.compare,
+    sweep.sweep,
+    sweep.rerun,
     size.size,
     verify.verify,
     verify.replay,

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,9 +13,12 @@ from cepsim.cli.progress import Reporter
 from cepsim.errors import CepsimError, Unsupported
 
 if TYPE_CHECKING:
+    from cepsim.properties.campaign import Report
     from cepsim.properties.case import Counterexample
+    from cepsim.properties.verifier import Replay
 
 _FAULT_SECONDS = 60
+_TOLD_COUNTEREXAMPLES = 3  # the others are only saved
 
 
 def verify(
@@ -61,6 +65,7 @@ def verify(
     output: Annotated[
         Path, typer.Option("-o", "--output", metavar="DIR", help="Where counterexamples go.")
     ] = Path("counterexamples"),
+    spark: common.Spark = None,
 ) -> None:
     """Search for a query, stream and schedule on which an engine departs from the spec."""
     import platformdirs
@@ -74,7 +79,7 @@ def verify(
     set_hypothesis_home_dir(platformdirs.user_cache_path("cepsim") / "hypothesis")
     if query:
         common.load_queries(query)  # so that an error names the file
-    options = {
+    options: dict[str, Any] = {
         "query": query and common.query_text(query)[0], "examples": examples, "seconds": seconds,
         "seed": seed, "features": None if features is None else features.split(","),
         "without": without.split(","), "exhaustive": exhaustive, "timeout_s": timeout,
@@ -84,13 +89,30 @@ def verify(
         raise CepsimError("Give only one of --engine or --faults, --command and --fault.")
     if output.exists() and not output.is_dir():
         raise CepsimError(f"{output} is a file. -o takes a folder for counterexamples.")
-    if faults:
-        is_fine = _catch_faults(engine, options)
-    elif command is not None or fault:
-        is_fine = _verify_one(options | {"command": command, "fault": fault}, output)
-    else:
-        is_fine = _verify_engines(engine, options, output)
+    with ExitStack() as started:
+        if spark is not None:
+            from cepsim.spark.session import spark_session
+
+            options["spark"] = started.enter_context(spark_session(spark or None))
+        if faults:
+            is_fine = _catch_faults(engine, options)
+        elif command is not None or fault:
+            is_fine = _verify_one(options | {"command": command, "fault": fault}, output)
+        else:
+            is_fine = _verify_engines(engine, options, output)
     raise typer.Exit(0 if is_fine else 1)
+
+
+def _search(**options: Any) -> tuple["Report", list["Counterexample"]]:
+    if "spark" in options:
+        from cepsim.spark import campaign
+
+        spread = campaign.verify(**options)
+        return spread, spread.counterexamples
+    from cepsim.properties import verifier
+
+    report = verifier.verify(**options)
+    return report, [report.counterexample] if report.counterexample else []
 
 
 def _verify_engines(named: list[str] | None, options: dict[str, Any], folder: Path) -> bool:
@@ -131,11 +153,20 @@ def _verify_one(options: dict[str, Any], folder: Path) -> bool:
             if share == 1:
                 reporter.stage("shrinking a failure")
 
-        report = verifier.verify(**options, progress=progress)
-        replayed = verifier.replay(report.counterexample) if report.counterexample else None
+        report, found = _search(**options, progress=progress)
+        replays = [verifier.replay(each) for each in found[:_TOLD_COUNTEREXAMPLES]]
     print(*summary(report), sep="\n", flush=True)
-    if replayed is None:
-        return True
+    if len(found) > 1:
+        print(f"  {len(found)} distinct counterexamples, smallest first.")
+    for replayed in replays:
+        _tell(replayed, folder)
+    for each in found[len(replays) :]:
+        each.save(path := folder / _file_name(each))
+        print(f"Also: cepsim replay {path}")
+    return not found
+
+
+def _tell(replayed: "Replay", folder: Path) -> None:
     print(f"\n{replayed.describe()}\n")
     if not replayed.fails:
         print("It passed when run again, so something outside the case and the seed affects it.")
@@ -144,7 +175,6 @@ def _verify_one(options: dict[str, Any], folder: Path) -> bool:
     print(f"Run it again with: cepsim replay {path}")
     if replayed.draw(picture := path.with_suffix(".png")):
         print(f"Timeline: {picture}")
-    return False
 
 
 def _file_name(found: "Counterexample") -> str:
@@ -156,7 +186,6 @@ def _file_name(found: "Counterexample") -> str:
 
 
 def _catch_faults(engines: list[str] | None, options: dict[str, Any]) -> bool:
-    from cepsim.properties import verifier
     from cepsim.properties.faults import FAULTS
 
     chosen = {
@@ -172,7 +201,7 @@ def _catch_faults(engines: list[str] | None, options: dict[str, Any]) -> bool:
     print(f"{headers}  found as", flush=True)
     for name, fault in sorted(chosen.items(), key=lambda item: item[1].engine):
         with Reporter(name):
-            report = verifier.verify(fault=name, **options)
+            report, _ = _search(fault=name, **options)
         found = report.counterexample
         row = (
             f"{name:<{width}}  {fault.engine:<{engine_width}}  {'caught' if found else 'MISSED'}  "
