@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
+from cepsim.spark.code import check_code, code_version
 from cepsim.spark.failures import on_driver, on_worker
 
 if TYPE_CHECKING:
@@ -23,8 +24,11 @@ class Parts:
         return cls(context.parallelize(items, len(items)), len(items))
 
     def map(self, step: Step) -> "Parts":
+        drivers = code_version()
+
         def apply(index: int, items: Iterable[Any]) -> list[Any]:
             with on_worker():
+                check_code(drivers)
                 return [step(index, item) for item in items]
 
         return Parts(self.rdd.mapPartitionsWithIndex(apply), self.count)
