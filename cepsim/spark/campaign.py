@@ -141,8 +141,9 @@ def _merged(reports: list[Report], own_name: str | None) -> SpreadReport:
 
 
 def _distinct(found: list[Counterexample]) -> list[Counterexample]:
-    """The smallest for each property that broke and each shrunk query, smallest first."""
-    kept: dict[tuple[str, str], Counterexample] = {}
+    """Smallest first. Those that differ only in values, settings or schedule count as one."""
+    kept: dict[tuple[Any, ...], Counterexample] = {}
     for each in sorted(found, key=lambda each: (len(each.case.events), len(each.case.query))):
-        kept.setdefault((each.finding.broke, " ".join(each.case.query.split())), each)
+        types = (event.get("type") for event in each.case.events)
+        kept.setdefault((each.finding.broke, each.case.query, *types), each)
     return list(kept.values())

@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import re
 import socket
 from collections.abc import Mapping
 from functools import cache
@@ -13,7 +14,7 @@ from cepsim.errors import CepsimError
 
 _PACKAGES = ("cepsim", "cepsim.engines", "cepsim.properties", "cepsim.reference")
 _SOURCES = (".py", ".lark", ".toml")
-_PRESENTATION = ("cepsim/cli/", "cepsim/examples/", "cepsim/report/")  # no result depends on these
+_PRESENTATION = re.compile(r"cepsim/(cli/|examples/|report/(?!rows))")  # no row depends on these
 _LIBRARIES = ("numba", "numpy", "pyarrow", "simpy")
 
 Files = Mapping[str, bytes]  # by name
@@ -46,7 +47,7 @@ def code_version() -> str:
         name: content.replace(b"\r\n", b"\n")
         for package in _PACKAGES
         for name, content in package_sources(package).items()
-        if not name.startswith(_PRESENTATION)
+        if not _PRESENTATION.match(name)
     }
     return digest_of(files | {name: version(name).encode() for name in _LIBRARIES})
 

@@ -11,6 +11,7 @@ from itertools import count
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from cepsim.errors import CepsimError
 from cepsim.spark.code import check_code, code_version
 from cepsim.spark.failures import on_driver, on_worker
 
@@ -90,7 +91,13 @@ class SparkFanout:
         task = partial(_task, function, code_version(), self._answers)
         with on_driver():  # only one thread at a time may pickle a task that reads broadcasts
             job = self._context.parallelize(numbered, len(numbered)).mapPartitions(task)._jrdd
-            InheritableThread(partial(self._run, job, then), daemon=True).start()
+            ended = partial(self._end, [number for number, _ in numbered], then)
+            InheritableThread(partial(self._run, job, ended), daemon=True).start()
+
+    def _end(self, numbers: list[int], then: Callable[[], None]) -> None:
+        if not self._items.keys().isdisjoint(numbers):  # Spark only logs such a failure
+            raise CepsimError("Spark ended a job without delivering its results. Run it again.")
+        then()
 
     def _run(self, job: Any, then: Callable[[], None]) -> None:
         try:

@@ -197,15 +197,24 @@ def _settings(frame: _Frame, grid: dict[str, Any], size: str | None) -> list[Set
 
 
 def _overridden(under: Settings, over: Settings) -> Settings:
-    """Another source of events, or another disorder model, takes the old one's options with it."""
-    heads = {key.partition(".")[0] for key in over}
-    replaced = {"generator"} if "events" in heads else {"events"} if "generator" in heads else set()
-    if over.keys() & {"disorder", "disorder.model"} and under.keys() & {
-        "disorder",
-        "disorder.model",
-    }:
-        replaced.add("disorder")
-    return {k: v for k, v in under.items() if k.partition(".")[0] not in replaced} | over
+    """A file and a generator replace each other, and a disorder model takes its options with it."""
+    if "events" in over:
+        under = _except(under, "generator")
+    elif _names_kind(over, "generator", "kind"):
+        under = {k: v for k, v in under.items() if k not in ("events", "generator")}
+    elif "events" in under:
+        over = _except(over, "generator")
+    if _names_kind(over, "disorder", "model") and _names_kind(under, "disorder", "model"):
+        under = _except(under, "disorder")
+    return under | over
+
+
+def _names_kind(settings: Settings, table: str, key: str) -> bool:
+    return table in settings or f"{table}.{key}" in settings
+
+
+def _except(settings: Settings, table: str) -> Settings:
+    return {key: value for key, value in settings.items() if key.partition(".")[0] != table}
 
 
 def _without(rules: list[dict[str, Any]], every: list[Settings], is_whole: bool) -> list[Settings]:

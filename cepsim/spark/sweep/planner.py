@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from cepsim.errors import CepsimError, did_you_mean
+from cepsim.events.arrival_models import MODELS
 from cepsim.events.disorder import options_of, read_model
 from cepsim.events.generate import MAX_EVENTS, scenario_named
 from cepsim.events.timebase import parse_duration, unit_ns
@@ -226,7 +227,10 @@ def _check_arrival(settings: Settings) -> Iterable[str]:
             for name, value in options_of(settings.pop("disorder")).items():
                 settings.setdefault(f"disorder.{name}", _number_or_text(value))
     if settings.get("disorder.model") in ("none", "trace"):  # so that they can share a list
-        for name in group_of(settings, "disorder").keys() - {"model"}:
+        others = sorted(group_of(settings, "disorder").keys() - {"model"})
+        with about("disorder"):
+            check_names(others, [name for model in MODELS.values() for name in model.model_fields])
+        for name in others:
             del settings[f"disorder.{name}"]
     model = read_model(group_of(settings, "disorder") or None)
     return model.attributes() if model else ()
