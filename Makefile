@@ -4,7 +4,7 @@ LINKS := cepsim/engines cepsim/properties cepsim/reference
 EXAMPLES := cepsim/examples
 SETUP := .venv/installed $(LINKS)
 
-.PHONY: setup demo test lint bench campaign gpu lock
+.PHONY: setup demo test lint bench papers campaign gpu lock
 
 setup: $(SETUP)
 
@@ -13,7 +13,7 @@ demo: $(SETUP)
 	$(BIN)/cepsim sweep $(EXAMPLES)/flights.toml -o build/demo
 
 test: $(SETUP) .venv/installed-cuda
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2 --dist loadgroup
 
 lint: $(SETUP)
 	$(BIN)/ruff check .
@@ -23,9 +23,18 @@ lint: $(SETUP)
 
 bench: $(SETUP)
 	$(BIN)/python -m experiments.speed --flink
+	$(BIN)/python -m experiments.simulating
 	$(BIN)/python -m experiments.scale
 	$(BIN)/python -m experiments.fidelity
 	$(BIN)/python -m experiments.pipeline speed
+	$(BIN)/python -m experiments.sweep_overhead
+
+papers: $(SETUP)
+	$(BIN)/python -m experiments.batch_scheduling
+	$(BIN)/python -m experiments.spectre
+	$(BIN)/python -m experiments.hypersonic
+	$(BIN)/python -m experiments.cdp
+	$(BIN)/python -m experiments.disorder
 
 campaign: $(SETUP)
 	$(BIN)/python -m experiments.verifier

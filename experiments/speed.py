@@ -1,10 +1,9 @@
-"""The reference and the simulator beside DuckDB and Flink CEP, in one run. Figures are measured.
+"""The reference beside DuckDB and Flink CEP, in one run. Figures are measured.
 
 python -m experiments.speed [--flink]
 """
 
 import sys
-from functools import partial
 
 import pyarrow as pa
 
@@ -50,14 +49,6 @@ def _against_flink(targets: Targets, name: str, stream: pa.Table, seconds: float
         figure,
         matches == workload.matches and flink_seconds >= 100 * seconds,
     )
-    if name in ("keyed-any", "unkeyed-any"):
-        simulate = partial(
-            cepsim.run, workload.query, cepsim.read_events(stream), "round-robin", 16
-        )
-        wall, matches = min(timed(lambda: len(simulate())) for _ in range(3))
-        figure = f"{_rate(stream, wall)} of wall clock, {flink_seconds / wall:.1f}x Flink"
-        is_met = matches == workload.matches and flink_seconds >= 2 * wall
-        targets.report(f"{name}, simulating round-robin on 16 cores", figure, is_met)
 
 
 def main() -> None:

@@ -4,6 +4,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from cepsim.cli.main import main
+from cepsim.compile_once import compile_once
+
+compile_once()  # the test processes share one kernel cache
 
 settings.register_profile(
     "cepsim",
