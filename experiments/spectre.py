@@ -98,6 +98,9 @@ def scaling(targets: Targets) -> None:
         figure = f"completion {completion:.0%}; 16 instances give {tree:.1f}x, repair {repair:.1f}x"
         is_met = min(tree, repair) >= 13 and not 0.05 < completion < 0.95
         targets.report(trial.name, figure, is_met)
+    early = CERTAIN[0]._replace(options=SLOW)
+    tree, repair = (early.throughput(16, x) / early.alone()[0] for x in ("tree", "repair"))
+    print(f"       {early.name}, finishing early: {tree:.1f}x, repair {repair:.1f}x", flush=True)
 
 
 def plateau(targets: Targets) -> None:
@@ -140,7 +143,7 @@ def quantum(targets: Targets) -> None:
         for method in ("tree", "repair"):
             error = short.throughput(16, method) / short.throughput(16, method, quantum=16) - 1
             what = f"{trial.name}, {method}, the default quantum against 16"
-            targets.report(what, f"{error:+.1%}", abs(error) <= 0.1)
+            targets.report(what, f"{error:+.1%}", abs(error) <= 0.05)
 
 
 def main() -> None:

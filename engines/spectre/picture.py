@@ -51,8 +51,11 @@ class Camera:
         snapshot, is_due = self.snapshot, counters[m.OLDEST] >= self._due
         if not counters[m.SPECULATIVE] or (len(snapshot.versions) and not is_due):
             return
+        versions, hands = operator.shared.forest.versions, operator.hands
+        if versions["is_gone"][hands[hands >= 0]].any():
+            return  # just after a drop, the instances are about to move
         self._due = np.inf if is_due else self._due
-        snapshot.time_ns, snapshot.versions = now_ns, operator.shared.forest.versions.copy()
+        snapshot.time_ns, snapshot.versions = now_ns, versions.copy()
         numbers = snapshot.versions["window"]
         names, windows = operator.stream.windows["name"][numbers], operator.windows[numbers]
         is_hopping = operator.plan.windowing.kind == HOPPING
