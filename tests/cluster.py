@@ -11,7 +11,6 @@ from pathlib import Path
 
 import pyspark
 
-
 ROOT = Path(__file__).parent.parent
 HOST = "127.0.0.1"
 # Short-lived JVMs spend most of their time in the optimising compiler.
