@@ -76,6 +76,14 @@ def test_with_cores_fixed_the_setting_that_varies_is_the_axis():
     assert (axes.get_xlabel(), axes.get_xscale()) == ("link_latency (µs)", "log")
 
 
+def test_a_random_sample_is_pooled():
+    rows = [row(n, cores=n, **{"options.link_latency_us": 50 - n}) for n in range(1, 20)]
+    costs, overview = sections(rows, [])
+    lines, axes = drawn(costs.charts[0])
+    assert len(lines["e"]) == 19 and axes.lines[0].get_linestyle() == "None"
+    assert [chart.caption for chart in overview.charts] == ["Throughput by options.link_latency_us"]
+
+
 def test_a_plot_of_an_engines_own_metric_relative_to_another_engine():
     rows = [
         row(1, engine=engine, cores=cores, slack=slack, **{"engine.size": size * cores**size})

@@ -56,7 +56,8 @@ Lines = Mapping[str, Sequence[Row]]
 class Styles:
     """A line keeps its look in every figure."""
 
-    def __init__(self) -> None:
+    def __init__(self, joins_marks: bool = True) -> None:
+        self._dashes = _DASHES if joins_marks else ("",)
         self._numbers: dict[str, int] = {}
         self._likened: dict[str, str] = {}
 
@@ -69,7 +70,7 @@ class Styles:
         return {
             "color": _COLOURS[number % len(_COLOURS)],
             "marker": _MARKERS[number % len(_MARKERS)],
-            "linestyle": _DASHES[number // len(_COLOURS) % len(_DASHES)],
+            "linestyle": self._dashes[number // len(_COLOURS) % len(self._dashes)],
         }
 
 
@@ -102,9 +103,13 @@ def _frame(figure: Figure, title: str, height: float) -> Axes:
     return axes
 
 
+def _wrapped(name: str) -> str:
+    return textwrap.fill(name, 32, break_long_words=False, break_on_hyphens=False)
+
+
 def _legend(figure: Figure, handles: Sequence[Any], names: Sequence[str]) -> None:
     """Given by hand, since Matplotlib would hide a name that starts with an underscore."""
-    wrapped = [textwrap.fill(name, 32) for name in names]
+    wrapped = list(map(_wrapped, names))
     figure.legend(
         handles, wrapped, loc="outside right center", frameon=False, fontsize=9, handlelength=3
     )
@@ -144,7 +149,7 @@ def _marks(rows: Sequence[Row], x: str, y: str, places: Mapping[Any, int]) -> li
 
 
 def line_chart(
-    lines: Lines, x: Scale, y: Scale, title: str, styles: Styles, ideal_from: int | None,
+    lines: Lines, x: Scale, y: Scale, ideal_from: int | None, title: str, styles: Styles,
     figure: Figure,
 ) -> None:  # fmt: skip
     """With `ideal_from`, it is a speed-up over that many cores."""
@@ -179,7 +184,7 @@ def line_chart(
         top = max(ys) * (2 if is_log else 1.06) or 1
         axes.set_ylim(-0.02 * (min(v for v in ys if v) if is_log else top), top)
     axes.set_ylabel(textwrap.fill(y.label or axis_label(y.column), 45))
-    if any(names):
+    if any(names) and names != xs:
         _legend(figure, handles, names)
 
 
@@ -206,7 +211,7 @@ def _are_spread(axes: Axes, ordered: list[float]) -> bool:
 
 def _strips(figure: Figure, lines: Lines, title: str) -> Axes:
     """A strip for each line, from the top down."""
-    labels = [textwrap.fill(name, 32) for name in lines]
+    labels = list(map(_wrapped, lines))
     depth = max(0.3, 0.17 * max(label.count("\n") + 1 for label in labels))
     axes = _frame(figure, title, max(2.2, 1.2 + depth * len(lines)))
     axes.set_yticks(range(len(lines)), labels, fontsize=9)
@@ -226,10 +231,12 @@ def latency_chart(lines: Lines, title: str, styles: Styles, figure: Figure) -> N
         axes.plot([min(medians), max(medians)], [place] * 2, color="black", linewidth=3)
         axes.plot(median, place, "o", color="black", markerfacecolor="white", markersize=5)
         axes.plot(p99, place, "d", color="black", markersize=4)
-        seen += levels
+        seen += [*levels, min(medians), max(medians)]
     axes.use_sticky_edges = False
-    if not _numbers_on(axes.xaxis, seen, None) or min(seen) == 0:
-        axes.set_xlim(left=0)
+    if not (is_log := _numbers_on(axes.xaxis, seen, None)) or min(seen) == 0:
+        axes.set_xlim(0, max(seen) * (2 if is_log else 1.05) or 1)
+    if not is_log:
+        axes.xaxis.set_major_locator(MaxNLocator(5))
     axes.xaxis.set_major_formatter(EngFormatter(unit="s"))
     axes.set_xlabel("simulated latency of a match, from its last event's arrival")
     keys = {
@@ -239,7 +246,7 @@ def latency_chart(lines: Lines, title: str, styles: Styles, figure: Figure) -> N
         "p99": Line2D([], [], marker="d", color="black", markersize=4, linestyle=""),
     }
     if any(len(rows) > 1 for rows in lines.values()):
-        keys["median, over seeds"] = Line2D([], [], color="black", linewidth=3)
+        keys["range of medians"] = Line2D([], [], color="black", linewidth=3)
     _legend(figure, list(keys.values()), list(keys))
 
 

@@ -17,7 +17,7 @@ import jinja2
 from cepsim.errors import CepsimError
 from cepsim.report import series
 from cepsim.report.plots import Plot
-from cepsim.report.rows import STATUSES, TROUBLE, Row, rows_of, setting_names
+from cepsim.report.rows import SEEDS, STATUSES, TROUBLE, Row, rows_of, setting_names
 from cepsim.results.files import check_destination, replacing
 from cepsim.results.pictures import Drawing, save_picture
 
@@ -103,14 +103,15 @@ def _saved(draw: Drawing, stem: Path) -> tuple[str, str]:
 def _verdicts(rows: Sequence[Row], sweep_folder: Path | None) -> dict[str, Any]:
     totals, names = Counter(row["status"] for row in rows), series.varying(rows)
     troubled = [row for status in TROUBLE for row in rows if row["status"] == status]
+    kinds = series.grouped(troubled, ["status", "engine", "error"])
     command = sweep_folder and f"cepsim rerun {shlex.quote(str(sweep_folder))}"
     troubles = [
         {
             "status": row["status"], "engine": row["engine"], "error": row.get("error", ""),
             "settings": series.described(row, [name for name in names if name != "engine"]),
-            "command": command and f"{command} {row['point']}",
+            "command": command and f"{command} {row['point']}", "alike": len(alike),
         }
-        for row in troubled[:_MOST_TROUBLES]
+        for row, *alike in kinds[:_MOST_TROUBLES]
     ]  # fmt: skip
     engines = [
         {
@@ -125,7 +126,7 @@ def _verdicts(rows: Sequence[Row], sweep_folder: Path | None) -> dict[str, Any]:
     return {
         "totals": totals, "statuses": [status for status in STATUSES if totals[status]],
         "engines": engines, "troubles": troubles, "trouble_count": len(troubled),
-        "has_seeds": "seed" in names,
+        "has_seeds": not set(names).isdisjoint(SEEDS), "trouble_kinds": len(kinds),
     }  # fmt: skip
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from cepsim.errors import CepsimError, did_you_mean
 from cepsim.report.rows import MEASURES, is_setting
@@ -13,7 +13,7 @@ class Plot(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
 
     x: str
-    y: list[str]
+    y: list[str] = Field(min_length=1)
     title: str = ""
     lines: list[str] | None = None  # by default, every other setting that varies but the seeds
     panels: list[str] = []  # a figure for each of their values
@@ -27,8 +27,6 @@ class Plot(BaseModel):
     @field_validator("y", "lines", "panels", mode="before")
     @classmethod
     def _listed(cls, given: Any) -> Any:
-        if given == [] or given == "":
-            raise ValueError("Name a column")
         return [given] if isinstance(given, str) else given
 
     @field_validator("where", "relative_to")

@@ -1,7 +1,7 @@
 """Choose the report's figures from its rows."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
@@ -29,6 +29,17 @@ class Section:
     charts: list[Chart] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     query: str = ""
+    suffix: str = ""  # of each figure's own title, since its file stands alone
+
+    def add(self, name: str, title: str, chart: Callable[..., None], styles: Styles) -> None:
+        self.charts.append(Chart(name, title, partial(chart, title + self.suffix, styles)))
+
+    def add_lines(
+        self, name: str, title: str, lines: Lines, x: Scale, y: Scale, styles: Styles,
+        ideal_from: int | None = None,
+    ) -> None:  # fmt: skip
+        if drawn := _having(lines, y.column):
+            self.add(name, title, partial(charts.line_chart, drawn, x, y, ideal_from), styles)
 
     def capped(self, lines: Lines) -> Lines:
         note = f"Only the first {MOST_LINES} of {len(lines):,} lines are drawn."
@@ -44,12 +55,18 @@ def sections(rows: Sequence[Row], plots: Sequence[Plot]) -> Iterator[Section]:
     if simulated:
         axis = series.main_axis(simulated)
         parting, scenarios = series.scenarios(simulated, axis)
-        is_scattered = len(scenarios) > max(MOST_SCENARIOS, len(simulated) / 2)
-        for alike in scenarios[: 1 if is_scattered else MOST_SCENARIOS]:
-            title = series.described(alike[0], parting, with_unset=True)
-            yield _costs(alike, axis, title, styles)
-        if len(scenarios) > 1:
-            yield _overview(simulated, [axis] * is_scattered + parting, scenarios, styles)
+        lone = sum(len(series.grouped(alike, [axis])) == 1 for alike in scenarios)
+        if len(scenarios) > MOST_SCENARIOS and 2 * lone > len(scenarios):  # as in a random sample
+            styles = Styles(joins_marks=False)
+            yield _pooled_costs(simulated, axis, styles)
+            parting = [n for n in series.varying(simulated) if n not in (axis, *series.WHO, *SEEDS)]
+            yield _overview(simulated, parting, 0, styles)
+        else:
+            for alike in scenarios[:MOST_SCENARIOS]:
+                title = series.described(alike[0], parting, with_unset=True)
+                yield _costs(alike, axis, title, styles)
+            if len(scenarios) > 1:
+                yield _overview(simulated, parting, len(scenarios) - MOST_SCENARIOS, styles)
     for plot in plots:
         yield _asked_for(plot, right)
 
@@ -66,40 +83,55 @@ def _costs(rows: list[Row], axis: str, scenario: str, styles: Styles) -> Section
     texts = {row.get("query_text", "") for row in rows}
     section = Section(f"Costs with {scenario}" if scenario else "Costs")
     section.query = texts.pop() if len(texts) == 1 else ""
-    lines, suffix = section.capped(series.lines(rows, [axis])), f" ({scenario})" * bool(scenario)
-
-    def add(name: str, title: str, y: Scale, drawn: Lines, ideal_from: int | None = None) -> None:
-        if drawn := _having(drawn, y.column):
-            draw = partial(
-                charts.line_chart, drawn, Scale(axis), y, title + suffix, styles, ideal_from
-            )
-            section.charts.append(Chart(name, title, draw))
-
-    if axis == "cores" and (fewest := min(row["cores"] for row in rows)) < max(
-        row["cores"] for row in rows
-    ):
+    section.suffix = f" ({scenario})" * bool(scenario)
+    lines, x = section.capped(series.lines(rows, [axis])), Scale(axis)
+    last, at = _at_the_end(lines, axis, styles)
+    if len(series.grouped(rows, [axis])) == 1:  # so the lines stand side by side
+        lines = {name: [row | {"label": name} for row in each] for name, each in lines.items()}
+        x = Scale("label", at)
+    elif axis == "cores":
+        fewest = min(row["cores"] for row in rows)
         base = f"{fewest} core{'s' * (fewest > 1)}"
         y = Scale("throughput_eps", f"simulated speed-up (times its own on {base})")
-        add("speed-up", "Speed-up against the ideal", y, _speed_ups(lines, fewest), fewest)
+        gains = _speed_ups(lines, fewest)
+        section.add_lines("speed-up", "Speed-up against the ideal", gains, x, y, styles, fewest)
     if any(row["pace"] != "fast" for row in rows):
-        section.notes.append(
-            "At the trace's pace, the trace caps throughput: there is no speed-up."
-        )
-    add("throughput", "Throughput", Scale("throughput_eps"), lines)
-    last, at = _at_the_end(lines, axis, styles)
+        section.notes.append("The trace's pace caps throughput, so it has no speed-up.")
+    _add_costs(section, lines, x, last, at, styles)
+    return section
+
+
+def _pooled_costs(rows: list[Row], axis: str, styles: Styles) -> Section:
+    section = Section("Costs")
+    section.notes.append(
+        "Few points differ in one setting alone, so these figures pool all other settings like "
+        "seeds, and there is no speed-up."
+    )
+    lines = section.capped(series.lines(rows, [axis], []))
+    _add_costs(section, lines, Scale(axis), lines, "over all points", styles)
+    return section
+
+
+def _add_costs(
+    section: Section, lines: Lines, x: Scale, last: Lines, at: str, styles: Styles
+) -> None:
+    """`last` are the rows whose distributions are drawn, and `at` says which they are."""
+    section.add_lines("throughput", "Throughput", lines, x, Scale("throughput_eps"), styles)
     if timed := _having(last, "latency_p25_s"):
-        title = f"Latency distribution {at}"
-        draw = partial(charts.latency_chart, timed, title + suffix, styles)
-        section.charts.append(Chart("latency", title, draw))
+        section.add(
+            "latency", f"Latency distribution {at}", partial(charts.latency_chart, timed), styles
+        )
     else:
         section.notes.append("There is no latency distribution, since there are no matches.")
-    add("latency-p99", "Latency, 99th percentile", Scale("latency_p99_s"), lines)
-    add("memory", "Memory", Scale("peak_state_bytes"), lines)
-    add("traffic", "Traffic", Scale("bytes_sent", "simulated traffic over links (bytes)"), lines)
-    title = f"Core utilisation {at}"
-    draw = partial(charts.utilisation_chart, last, title + suffix, styles)
-    section.charts.append(Chart("utilisation", title, draw))
-    return section
+    for name, title, y in (
+        ("latency-p99", "Latency, 99th percentile", Scale("latency_p99_s")),
+        ("memory", "Memory", Scale("peak_state_bytes")),
+        ("traffic", "Traffic", Scale("bytes_sent", "simulated traffic over links (bytes)")),
+    ):
+        section.add_lines(name, title, lines, x, y, styles)
+    section.add(
+        "utilisation", f"Core utilisation {at}", partial(charts.utilisation_chart, last), styles
+    )
 
 
 def _speed_ups(lines: Lines, fewest: int) -> Lines:
@@ -127,23 +159,17 @@ def _at_the_end(lines: Lines, axis: str, styles: Styles) -> tuple[Lines, str]:
     return ends, f"with {series.described({axis: end}, [axis])}"
 
 
-def _overview(
-    rows: list[Row], names: list[str], scenarios: list[list[Row]], styles: Styles
-) -> Section:
+def _overview(rows: list[Row], names: list[str], left_out: int, styles: Styles) -> Section:
     section = Section("Across all settings")
     section.notes.append("Here a mark is a mean over all other settings, and whiskers span them.")
-    if len(scenarios) > MOST_SCENARIOS:
+    if left_out > 0:
         section.notes.append(
-            f"There are {len(scenarios):,} combinations of settings, and only the first have "
-            "figures of their own above. Choose others with [[plot]] in the experiment."
+            f"Only the first {MOST_SCENARIOS} of {MOST_SCENARIOS + left_out:,} combinations of "
+            "settings have figures of their own above. Choose others with [[plot]]."
         )
-        names = [n for n in series.varying(rows) if n not in ("label", "engine", *SEEDS)]
     for name in names[:_MOST_OVERVIEWS]:
         lines, title = section.capped(series.lines(rows, [name], [])), f"Throughput by {name}"
-        draw = partial(
-            charts.line_chart, lines, Scale(name), Scale("throughput_eps"), title, styles, None
-        )
-        section.charts.append(Chart("overview", title, draw))
+        section.add_lines("overview", title, lines, Scale(name), Scale("throughput_eps"), styles)
     return section
 
 
@@ -155,7 +181,7 @@ def _asked_for(plot: Plot, every: list[Row]) -> Section:
         baseline = series.described(plot.relative_to, plot.relative_to)
         y_label = f"{y_label.partition(' (')[0]} (times that with {baseline})"
     x, y = Scale(plot.x, plot.x_label, plot.log_x), Scale("value", y_label, plot.log_y)
-    panels, styles = series.grouped(rows, plot.panels), Styles()
+    panels, styles = series.grouped(rows, plot.panels), Styles(is_setting(plot.x))
     if len(panels) > _MOST_PANELS:
         section.notes.append(f"Only the first {_MOST_PANELS} of {len(panels):,} panels are drawn.")
     for panel in panels[:_MOST_PANELS]:
@@ -163,8 +189,7 @@ def _asked_for(plot: Plot, every: list[Row]) -> Section:
             title = ", ".join(
                 filter(None, [section.title, series.described(panel[0], plot.panels)])
             )
-            draw = partial(charts.line_chart, lines, x, y, title, styles, None)
-            section.charts.append(Chart("plot", title, draw))
+            section.add_lines("plot", title, lines, x, y, styles)
     columns = dict.fromkeys(name for row in rows for name in row if is_number(row[name]))
     wanted = [name for name in (plot.x, *plot.y) if not is_setting(name)]
     faults = [
@@ -187,5 +212,7 @@ def _lines_of(plot: Plot, rows: list[Row], every: list[Row]) -> Lines:
         needed = [y] if is_setting(plot.x) else [y, plot.x]
         chosen = [row | {"value": row[y]} for row in _having({"": chosen}, *needed).get("", [])]
         for name, line in series.lines(chosen, [plot.x], by).items():
-            found[", ".join(filter(None, [name, y * (len(plot.y) > 1)]))] = line
+            found[
+                ", ".join(filter(None, [name, y.removeprefix("engine.") * (len(plot.y) > 1)]))
+            ] = line
     return found

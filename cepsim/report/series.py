@@ -6,7 +6,7 @@ from typing import Any
 
 from cepsim.report.rows import SEEDS, Row, is_number, setting_names
 
-_WHO = ("label", "engine")
+WHO = ("label", "engine")
 
 
 def grouped(rows: Iterable[Row], names: Sequence[str]) -> list[list[Row]]:
@@ -51,7 +51,7 @@ def lines(
     """Rows by the name of their line. By default those in a line differ only in their seeds and
     in the settings that it runs along."""
     found: dict[str, list[Row]] = {}
-    who = [name for name in _WHO if name not in along]
+    who = [name for name in WHO if name not in along]
     for alike in grouped(rows, who):
         others = [name for name in setting_names(alike) if name not in SEEDS]
         names = telling(alike, others, along) if by is None else [n for n in by if n not in who]
@@ -72,7 +72,7 @@ def _labelled_as(row: Row, rows: Sequence[Row]) -> list[Row]:
 
 def main_axis(rows: Sequence[Row]) -> str:
     """Cores; or, if they are fixed, the setting with the most values, and a number if possible."""
-    names = [name for name in varying(rows) if name not in (*_WHO, *SEEDS)]
+    names = [name for name in varying(rows) if name not in (*WHO, *SEEDS)]
     if "cores" in names or not names:
         return "cores"
 
@@ -88,7 +88,7 @@ def scenarios(rows: Sequence[Row], axis: str) -> tuple[list[str], list[list[Row]
     names = [
         name
         for name in setting_names(rows)
-        if name not in (*_WHO, *SEEDS)
+        if name not in (*WHO, *SEEDS)
         and (not name.startswith("options.") or all(name in row for row in rows))
     ]
     parting = telling(rows, names, [axis, "label"])
@@ -107,8 +107,8 @@ def relative(rows: Sequence[Row], among: Sequence[Row], y: str, to: Mapping[str,
     """Each row with `y` divided by that of its baseline: the row that has the settings `to`, and
     is otherwise like it in every setting that tells baselines apart."""
     baselines = [row for row in among if matching(row, to) and is_number(row.get(y)) and row[y]]
-    is_named = not to.keys().isdisjoint(_WHO)
-    others = [n for n in setting_names(baselines) if n not in to and not (is_named and n in _WHO)]
+    is_named = not to.keys().isdisjoint(WHO)
+    others = [n for n in setting_names(baselines) if n not in to and not (is_named and n in WHO)]
     names = [name for name in others if not is_named or name in varying(baselines)]
     by_key = {tuple(map(row.get, names)): row[y] for row in baselines}
     return [
