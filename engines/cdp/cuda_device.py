@@ -59,7 +59,8 @@ class Cuda:
 class CudaSimulator(Cuda):
     """For tests. Its memory is the host's."""
 
-    xp, name, memory_bytes = np, "Numba's CUDA simulator", 1 << 30
+    xp: Any = np
+    name, memory_bytes = "Numba's CUDA simulator", 1 << 30
 
     def upload(self, array: np.ndarray) -> Array:
         return array.copy()
