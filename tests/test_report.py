@@ -77,7 +77,7 @@ def test_with_cores_fixed_the_setting_that_varies_is_the_axis():
 
 
 def test_a_random_sample_is_pooled():
-    rows = [row(n, cores=n, **{"options.link_latency_us": 50 - n}) for n in range(1, 20)]
+    rows = [row(n, cores=n, **{"options.link_latency_us": 7 * n % 19}) for n in range(1, 20)]
     costs, overview = sections(rows, [])
     lines, axes = drawn(costs.charts[0])
     assert len(lines["e"]) == 19 and axes.lines[0].get_linestyle() == "None"

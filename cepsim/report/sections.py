@@ -55,8 +55,7 @@ def sections(rows: Sequence[Row], plots: Sequence[Plot]) -> Iterator[Section]:
     if simulated:
         axis = series.main_axis(simulated)
         parting, scenarios = series.scenarios(simulated, axis)
-        lone = sum(len(series.grouped(alike, [axis])) == 1 for alike in scenarios)
-        if len(scenarios) > MOST_SCENARIOS and 2 * lone > len(scenarios):  # as in a random sample
+        if series.is_scattered(simulated, axis, scenarios):
             styles = Styles(joins_marks=False)
             yield _pooled_costs(simulated, axis, styles)
             parting = [n for n in series.varying(simulated) if n not in (axis, *series.WHO, *SEEDS)]

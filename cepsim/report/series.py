@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 from cepsim.report.rows import SEEDS, Row, is_number, setting_names
 
 WHO = ("label", "engine")
+_FEW = 6
 
 
 def grouped(rows: Iterable[Row], names: Sequence[str]) -> list[list[Row]]:
@@ -93,6 +95,30 @@ def scenarios(rows: Sequence[Row], axis: str) -> tuple[list[str], list[list[Row]
     ]
     parting = telling(rows, names, [axis, "label"])
     return parting, grouped(rows, parting)
+
+
+def is_scattered(rows: Sequence[Row], axis: str, scenarios: Sequence[Sequence[Row]]) -> bool:
+    """Whether few rows differ in the axis alone, as in a random sample. A setting that rises or
+    falls with the axis, as one computed from it would, does not count."""
+    lone = sum(len(grouped(alike, [axis])) == 1 for alike in scenarios)
+    if len(scenarios) > _FEW:
+        return 2 * lone > len(scenarios)
+    steps = grouped(scenarios[0], [axis])
+    if len(steps) <= _FEW or not all(is_number(step[0].get(axis)) for step in steps):
+        return False
+    steps.sort(key=lambda step: step[0][axis])
+    for name in varying(scenarios[0]):
+        values = [step[0].get(name) for step in steps]
+        is_tied = all(len(grouped(step, [name])) == 1 for step in steps)
+        if is_tied and not _is_monotone(values):
+            return True
+    return False
+
+
+def _is_monotone(values: list[Any]) -> bool:
+    if not all(map(is_number, values)):
+        return len(set(values)) == 1 + sum(a != b for a, b in pairwise(values))
+    return sorted(values) in (values, values[::-1])
 
 
 def matching(row: Row, wanted: Mapping[str, Any]) -> bool:

@@ -1,5 +1,6 @@
 """Run a function on many items, one Spark task each, and take each answer as its task ends."""
 
+import gc
 import sys
 import uuid
 import zipimport
@@ -141,13 +142,15 @@ def _task(
     with on_worker():
         check_code(code)
         answers.add([(number, function(item)) for number, item in items])
-    _forget_zip_importers()
+    _cheapen_next_task()
     return []
 
 
-def _forget_zip_importers() -> None:
-    """Before each task PySpark invalidates the import caches, and each of these then reads its
-    archive's directory again. That was half of what a task costs."""
+def _cheapen_next_task() -> None:
+    """Between tasks PySpark collects garbage among all its modules' objects, and makes each zip
+    importer read its archive's directory again. That would be most of what a task costs."""
+    if gc.get_freeze_count() == 0:
+        gc.freeze()
     for path, importer in list(sys.path_importer_cache.items()):
         if isinstance(importer, zipimport.zipimporter):
             del sys.path_importer_cache[path]
