@@ -1,9 +1,6 @@
 """Run a function on many items, one Spark task each, and take each answer as its task ends."""
 
-import gc
-import sys
 import uuid
-import zipimport
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -15,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from cepsim.errors import CepsimError
 from cepsim.spark.code import check_code, code_version
 from cepsim.spark.failures import on_driver, on_worker
+from cepsim.spark.tasks import cheapen_next_task
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -142,18 +140,8 @@ def _task(
     with on_worker():
         check_code(code)
         answers.add([(number, function(item)) for number, item in items])
-    _cheapen_next_task()
+    cheapen_next_task()
     return []
-
-
-def _cheapen_next_task() -> None:
-    """Between tasks PySpark collects garbage among all its modules' objects, and makes each zip
-    importer read its archive's directory again. That would be most of what a task costs."""
-    if gc.get_freeze_count() == 0:
-        gc.freeze()
-    for path, importer in list(sys.path_importer_cache.items()):
-        if isinstance(importer, zipimport.zipimporter):
-            del sys.path_importer_cache[path]
 
 
 class _Held(NamedTuple):

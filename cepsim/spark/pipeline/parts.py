@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from cepsim.spark.code import check_code, code_version
 from cepsim.spark.failures import on_driver, on_worker
+from cepsim.spark.tasks import cheapen_next_task
 
 if TYPE_CHECKING:
     from pyspark import RDD, SparkContext
@@ -29,6 +30,7 @@ class Parts:
         def apply(index: int, items: Iterable[Any]) -> list[Any]:
             with on_worker():
                 check_code(drivers)
+                cheapen_next_task()
                 return [step(index, item) for item in items]
 
         return Parts(self.rdd.mapPartitionsWithIndex(apply), self.count)
