@@ -4,7 +4,7 @@ from pydantic import Field
 
 from cepsim.engines.batch_scheduling.forecast import Forecaster
 from cepsim.engines.batch_scheduling.framework import Framework
-from cepsim.engines.batch_scheduling.options import ModelOptions, ShortcutOptions
+from cepsim.engines.batch_scheduling.options import ModelOptions
 from cepsim.engines.batch_scheduling.scheduler import Scheduler
 from cepsim.engines.batch_scheduling.stream import Stream
 from cepsim.events.kinds import Ints
@@ -12,10 +12,8 @@ from cepsim.query.plan import Plan
 from cepsim.sim.engine import Job
 from cepsim.sim.primitives import Machine
 
-RoundRobinOptions = ShortcutOptions
 
-
-class InTurnOptions(ModelOptions):
+class RoundRobinOptions(ModelOptions):
     batch_size: int = Field(
         1, ge=1, le=2**62, description="how many windows in a row go to one instance"
     )
@@ -44,7 +42,7 @@ class Observer(Forecaster):
 class RoundRobin(Framework):
     """A splitter deals windows in turn to operator instances, and a merger orders their matches."""
 
-    Options = InTurnOptions
+    Options = RoundRobinOptions
 
     def scheduler(self, job: Job, machine: Machine, plan: Plan, stream: Stream) -> Scheduler:
         in_turn = InTurn(len(machine.workers), self.options.batch_size)
