@@ -33,7 +33,7 @@ POSITIONAL = TRAFFIC._replace(costs={"condition_ns": 110})
 FACES = Scenario("faces", "faces", {"corr_ns": 1.4e8}, 6, {2.5: 0.14, 5: 0.31, 10: 0.76})
 
 # The controller as printed, with the settings of the paper's section 5.2.
-AS_PRINTED = {"risk": 1, "next_instance": "in-turn"}
+AS_PRINTED: dict[str, Any] = {"risk": 1, "next_instance": "in-turn"}
 PAPER_TRAFFIC = AS_PRINTED | {"monitor_s": 60, "iat_bias": 0.75}
 PAPER_FACES = AS_PRINTED | {"monitor_s": 10, "iat_bins": 2, "iat_bias": 1, "latency_bias": 0}
 
@@ -57,7 +57,7 @@ def play(scenario: Scenario, engine: str, events: cepsim.EventTable, **options: 
 def run(
     scenario: Scenario, engine: str, seed: int, travel_s: float | None = None, **options: Any
 ) -> Outcome:
-    stream = {"travel_s": travel_s} if travel_s else {}
+    stream: dict[str, Any] = {"travel_s": travel_s} if travel_s else {}
     events = cepsim.read_events(cepsim.generate(scenario.kind, None, seed, **stream))
     return play(scenario, engine, events, seed=seed, **options)
 

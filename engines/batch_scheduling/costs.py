@@ -40,7 +40,7 @@ class WindowCosts(Costs):
 
     @cached_property
     def _prices(self) -> dict[str, float]:
-        prices = {}
+        prices: dict[str, float] = {}
         for name, price in self.model_dump(warnings=False).items():
             kind = name.removesuffix("_ns")
             if isinstance(price, dict):

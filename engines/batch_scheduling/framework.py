@@ -1,6 +1,6 @@
 """The engine that every scheduler shares: a splitter, operator instances and a merger."""
 
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from cepsim.engines.batch_scheduling import picture, summary
 from cepsim.engines.batch_scheduling.costs import WindowCosts
@@ -25,9 +25,9 @@ if TYPE_CHECKING:
 class Framework(Engine):
     """A subclass adds `scheduler`."""
 
-    Options: Any = FrameworkOptions
+    Options: ClassVar[type[FrameworkOptions]] = FrameworkOptions
     Costs = WindowCosts
-    probes: Any = (
+    probes: ClassVar[tuple[str, ...]] = (
         "back pressure", "match held for order", "out-of-order arrival", "partial matches repacked",
         "partial match woken by its value", "purge",
     )  # fmt: skip

@@ -73,7 +73,7 @@ class Outlook:
             past.popleft()
         then = past[0]
         scopes = scope_ns / max(now.at_ns - then.at_ns, scope_ns, 1)
-        cost = now.levels_ns @ ratios / (then.levels_ns @ ratios or np.inf)
+        cost = float(now.levels_ns @ ratios / (then.levels_ns @ ratios or np.inf))
         rate, cost = (min(max(x, 1), _MOST_GROWTH) for x in (then.iat_ns / now.iat_ns, cost))
         return rate ** (scopes / 2), cost**scopes
 

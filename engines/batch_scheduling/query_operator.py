@@ -51,7 +51,7 @@ class Processed(NamedTuple):
     matches: Matches
     found_at: np.ndarray  # FOUND_AT
     taken: np.ndarray  # TAKEN
-    work: dict[str, int]
+    work: dict[str, float]
     least_peak_ns: float
 
 
@@ -107,7 +107,8 @@ class Operator:
             self.machine.probe("partial match woken by its value")
         if len(self.holdings.sleepers.nodes) > 8 * cursors[h.ASLEEP] + 2 * _SMALL:
             self._repack_sleepers(0)
-        counts = dict(zip(_WORK_NAMES, work.tolist(), strict=True)) | self._declared_work(taken)
+        counts: dict[str, float] = dict(zip(_WORK_NAMES, work.tolist(), strict=True))
+        counts |= self._declared_work(taken)
         found_at = times[0] if len(times) == 1 else np.concatenate(times)
         return Processed(joined(parts, self.plan), found_at, taken, counts, self._alone_ns.item())
 
@@ -123,7 +124,7 @@ class Operator:
             return processing.process_back(*head, plan.windowing.span, *tail)
         return processing.process_forward(*head, *tail)
 
-    def _declared_work(self, taken: np.ndarray) -> dict[str, int]:
+    def _declared_work(self, taken: np.ndarray) -> dict[str, float]:
         if not self.blueprint.declared:
             return {}
         types = self.stream.type_of[taken["row"]]  # an item with no row has nothing to count

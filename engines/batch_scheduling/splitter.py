@@ -182,7 +182,10 @@ class QuerySplitter:
         scopes_ns = times_ns[causes[is_close]] - self.opened_ns[closed]
         if self.scheduler.needs_feedback:
             sums = self.routes.cursors[routing.MEMBERSHIPS :]
-            counts, closings = (opened, *sums.tolist()), (self.instance_of[closed], scopes_ns)
+            counts, closings = (
+                (opened, int(sums[0]), int(sums[1])),
+                (self.instance_of[closed], scopes_ns),
+            )
             self.scheduler.note(
                 Routed(rows, times_ns, sent_ns, items, tally[:, 0], *counts, *closings)
             )
