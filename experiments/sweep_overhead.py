@@ -20,7 +20,7 @@ from cepsim.spark.session import spark_session
 from experiments.targets import Targets, timed
 
 QUERY = "PATTERN SEQ(A a, B b, C c) PARTITION BY key WHERE b.x > a.x AND c.x > b.x WITHIN 3000"
-EVENTS, ENGINE, CORES = 100_000, "round-robin", [3, 4]
+EVENTS, ENGINE, CORES = 100_000, "round-robin", [5, 6]
 _WARM_UP_SEEDS = range(10**6, 10**6 + 4)
 
 

@@ -178,6 +178,21 @@ def test_changed_inputs_and_code_are_kept_apart(changed, sweep, scripted, monkey
     assert again.ran == 0 and again.table.equals(first.table)
 
 
+def test_a_profile_is_an_input_beside_the_experiment(tmp_path):
+    def point():
+        [row] = cepsim.sweep_points(tmp_path / "e.toml").to_pylist()
+        return row["point"]
+
+    profile = Path(shutil.copy(ROOT / "cepsim/sim/gpus/gtx460.toml", tmp_path / "mine.toml"))
+    (tmp_path / "e.toml").write_text(
+        f'query = "{QUERY}"\ngenerator = "uniform"\nengine = "cdp-gpu"\n'
+        'options.gpu_profile = "mine.toml"'
+    )
+    before = point()
+    profile.write_text(f"{profile.read_text()}\n")
+    assert point() != before
+
+
 def test_rows_survive_a_driver_that_never_wrote_the_table(sweep, monkeypatch):
     experiment = SMALL | {"cores": [1, 2], "slack": [0, "none", 2.5]}
     with monkeypatch.context() as patch:

@@ -64,7 +64,7 @@ def _progress_line(progress: "Progress") -> str:
     if done == total:
         return "writing the report"
     if seconds_left is None:
-        return f"{done:,} of {total:,} points done, starting up"
+        return f"{done:,} of {total:,} points done"
     left = f"{seconds_left:.0f} s" if seconds_left < 100 else f"{seconds_left / 60:,.0f} min"
     return f"{done:,} of {total:,} points done, about {left} left"
 

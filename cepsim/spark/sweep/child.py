@@ -7,7 +7,6 @@ import pickle
 import shutil
 import signal
 import sys
-import tempfile
 import threading
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -27,15 +26,15 @@ def _end_with_parent(scratch: Path) -> None:
     os._exit(0)
 
 
-def serve(pipe: Connection, code: str) -> None:
+def serve(pipe: Connection, code: str, scratch: Path) -> None:
     def stream_of(point: Point) -> EventTable:
         pipe.send(NEEDS_STREAM)
         events = pickle.loads(pipe.recv_bytes())
         pipe.send(RUNNING)
         return events
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    scratch = Path(tempfile.gettempdir(), f"cepsim-{os.urandom(12).hex()}")  # made if needed
+    for number in (signal.SIGINT, signal.SIGHUP):  # its parent gets these too
+        signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, args=[scratch]).start()
     logging.getLogger("cepsim").setLevel(logging.ERROR)  # every core would say that it compiles
     compile_once(lambda is_compiling: pipe.send(COMPILING if is_compiling else RUNNING))
@@ -54,7 +53,7 @@ def serve(pipe: Connection, code: str) -> None:
 
 if __name__ == "__main__":
     try:
-        serve(Connection(int(sys.argv[1])), sys.argv[2])
+        serve(Connection(int(sys.argv[1])), sys.argv[2], Path(sys.argv[3]))
     except (EOFError, BrokenPipeError, ConnectionResetError):
         sys.exit(0)  # the parent has gone
     except BaseException:

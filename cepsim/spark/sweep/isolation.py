@@ -6,10 +6,12 @@ the kernels are loaded, once for each core. This module imports neither.
 
 import atexit
 import os
+import shutil
 import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -37,8 +39,9 @@ class _Child:
         self.own_code: str | None = None  # the digest of the user's engine that it has loaded
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(path or "." for path in sys.path)}
         module = "cepsim.spark.sweep.child"
+        self.scratch = tempfile.mkdtemp(prefix="cepsim-")  # whichever outlives the other removes it
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", module, str(theirs.fileno()), code],
+            [sys.executable, "-P", "-m", module, str(theirs.fileno()), code, self.scratch],
             pass_fds=[theirs.fileno()], stdin=subprocess.PIPE, stdout=2, env=environment,
         )  # fmt: skip
         theirs.close()
@@ -68,6 +71,7 @@ class _Child:
             self.process.wait(grace_s)
         self.process.kill()
         self.pipe.close()
+        shutil.rmtree(self.scratch, ignore_errors=True)
         return self.process.wait()
 
 

@@ -83,7 +83,8 @@ class Planner:
         shipped = self._option_files(settings) | ({"engine": files} if files else {})
         inputs |= {key: digest_of(each) for key, each in shipped.items()}
         inputs |= {"engine": digest} if digest else {}
-        options = json.dumps(group_of(settings, "options"))
+        paths = {key: str(self._path(settings[key])) for key in shipped.keys() - {"engine"}}
+        options = json.dumps(group_of(settings | paths, "options"))
         return Point(
             settings, text, sorted(wanted), inputs, code_version(),
             self._all_options(engine, options) if engine else {}, shipped,
