@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 REPORT = "report.html"
-_RETRIED = ("failed", "timeout")
+_RETRIED = ("failed", "timeout", "unsupported")  # a worker may have lacked a GPU
 
 
 class Progress(NamedTuple):
