@@ -264,7 +264,7 @@ def test_cuda_kernels_compile_to_ptx():
 
 def test_the_gpu_benchmark_runs_to_its_end():
     run = in_own_process("experiments.gpu", 2e-5, **SIMULATOR)
-    assert run.stdout.count("on the GPU") == 6, run.stderr
+    assert (run.stdout.count("on the GPU"), run.stdout.count("result: equal")) == (6, 5), run.stderr
 
 
 def test_without_a_device_cuda_says_so(tmp_path):

@@ -4,6 +4,7 @@ import gzip
 import json
 import re
 
+import pyarrow as pa
 import pyarrow.parquet
 import pytest
 from hypothesis import assume, given, settings
@@ -113,6 +114,10 @@ def times(most, last):
     return lines([most] * (N - 1) + [last], TYPES, TICKS)
 
 
+def json_lines(**columns):
+    return "\n".join(map(json.dumps, stream(TYPES, **columns)))
+
+
 N = 40
 TICKS, TYPES = range(N), "A" * N
 FILES = {
@@ -134,6 +139,15 @@ FILES = {
     "line breaks in quotes": lines(TICKS, TYPES, ['"a\n1,A,""b""\n"', "c"] * (N // 2)),
     "a title, a mark and CRLF": "\ufeffMy events\n\n"
     + lines(TICKS, TYPES, TICKS, header="TS,Type,X").replace("\n", "\r\n\r\n"),
+    "a stray quote": lines(TICKS, TYPES, ['5" disk'] + ['"see, also\n1,A,z"'] * (N - 1)),
+    "a cell longer than a chunk": lines(TICKS, TYPES, ["a", '"' + "1,A,b\n" * 50 + '"'] * (N // 2)),
+    "placeholders, then dates": lines(range(99), "A" * 99, ["NA"] * 90 + ["2020-01-01"] * 9),
+    "a date that is none": lines(TICKS, TYPES, ["2020-01-01"] * (N - 1) + ["2020-02-30"]),
+    "a list that is none": lines(TICKS, TYPES, ["[NA]"] * (N - 1) + ["[a]"]),
+    "exponents in ts": lines(["1e1"] * (N - 1) + ["1e-1"], TYPES, TICKS),
+    "noise, then a fraction": lines([0, 1.0000000000000002, *range(N - 3), 0.5], TYPES, TICKS),
+    "JSON, large and then fractional": json_lines(x=[2**53 + 1] * (N - 1) + [0.5]),
+    "JSON, an unused mixed column": json_lines(x=TICKS, X=[1] * (N - 1) + ["a"]),
     "a header alone": "ts,type,x\n" + "\n" * 200,
     "JSON": "\n".join(
         json.dumps({"ts": n, "type": "A"} | ({"x": n / 2 if n > 35 else n} if n > 20 else {}))
@@ -155,6 +169,41 @@ def test_files_read_in_chunks_as_they_do_whole(name, tmp_path):
 
     expected = typed(lambda: cepsim.run(query, file).to_records())
     assert typed(lambda: records(of_file(job(query, 2), file))) == expected
+
+
+def test_dates_after_many_placeholders_are_dates(tmp_path):
+    (file := tmp_path / "events.csv").write_text(FILES["placeholders, then dates"])
+    assert cepsim.read_events(file).columns["x"].kind.name == "INSTANT"
+
+
+@pytest.mark.parametrize(
+    "kind", [pa.float16(), pa.decimal32(5, 2), pa.decimal128(5, 2), pa.uint8()]
+)
+def test_narrow_parquet_types(kind, tmp_path):
+    x = pa.array(["7", "9"] * 4 if kind == pa.uint8() else ["-999.5", "2"] * 4)
+    x = x.cast(pa.float32()).cast(kind) if kind == pa.float16() else x.cast(kind)
+    table = pa.table({"ts": range(8), "type": ["A"] * 8, "x": x})
+    pyarrow.parquet.write_table(table, file := tmp_path / "e.parquet", row_group_size=2)
+    query = "PATTERN A a WITHIN 1 RETURN a.x AS x"
+    assert records(of_file(job(query, 2), file)) == cepsim.run(query, file).to_records()
+
+
+def test_an_ignored_id_column_may_hold_anything(tmp_path):
+    (file := tmp_path / "events.jsonl").write_text(json_lines(id=[1, "a"] * (N // 2)))
+    assert len(records(of_file(job("PATTERN A a WITHIN 1", 2, id=""), file))) == N
+
+
+@pytest.mark.parametrize(("first", "rest"), [("n/a yet", "12 kg"), ("12 kg", "heavy")])
+def test_text_looks_numeric_or_not_by_the_same_rows(first, rest, tmp_path):
+    (file := tmp_path / "events.csv").write_text(lines(TICKS, TYPES, [first] * 15 + [rest] * 25))
+    query = "PATTERN SEQ(A a, A b) WHERE a.x <= b.x WITHIN 1"
+    expected = outcome(lambda: cepsim.run(query, file).to_records())
+    assert outcome(lambda: records(of_file(job(query, 2), file))) == expected
+
+
+def test_the_largest_id_on_a_windows_edge():
+    rows = stream("AAAAB", ts=[0, 0, 0, 0, 3], id=[0, 1, 2, 3, 2**63 - 1])
+    assert len(records(of_rows(job("PATTERN SEQ(A a, B b) WITHIN 3", 1), rows))) == 4
 
 
 def test_a_folder_is_its_files_in_turn(tmp_path):

@@ -77,6 +77,24 @@ def test_refusals_come_before_spark_starts(cli, tmp_path, arguments, words):
     assert words in error
 
 
+def test_an_input_is_never_overwritten(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "out.parquet").mkdir()
+    for name in ("e.csv", "e.parquet", "out.parquet/part-0-0.parquet"):
+        cli("generate", "uniform", "--events", 3, "-o", name)
+    query = "PATTERN A a WITHIN 1"
+    assert "overwrite an input" in cli("run", query, "~/e.csv", "-o", "~/e.csv")[2]
+    for events, to in (("~/e.parquet",) * 2, ("out.parquet/part-0-0.parquet", "out.parquet")):
+        with pytest.raises(cepsim.CepsimError, match="overwrite an input"):
+            cepsim.spark.run(query, events, to)
+
+
+def test_diff_checks_parquet_that_is_equal(cli):
+    bad = pa.table({"query": ["q"], "window": pa.nulls(1, pa.int64()), "events.a": [1.5]})
+    pyarrow.parquet.write_table(bad, "bad.parquet")
+    assert "malformed" in cli("diff", "bad.parquet", "bad.parquet")[2]
+
+
 def test_missing_java_says_what_to_install(tmp_path):
     query = "PATTERN SEQ(A a) WITHIN 1"
     run = subprocess_cli("run", query, FLIGHTS, "--spark", env={"PATH": str(tmp_path)}, text=True)

@@ -162,13 +162,11 @@ def check_outputs(
     outputs: Iterable[tuple[Path | None, tuple[str, ...]]], inputs: Collection[str | None]
 ) -> None:
     """Before the work starts: each file has one of its suffixes, and is none of the inputs."""
-    from cepsim.results.files import check_destination
+    from cepsim.results.files import check_destination, check_spares
 
-    sources = [source for source in inputs if source and os.path.exists(source)]
     for path, suffixes in outputs:
-        destination = path and check_destination(path, suffixes)
-        if destination and destination.exists() and any(map(destination.samefile, sources)):
-            raise CepsimError(f"Writing {path} would overwrite an input. Pick another name.")
+        if path:
+            check_spares(check_destination(path, suffixes), inputs)
 
 
 @contextmanager

@@ -18,11 +18,15 @@ _GROUPED_BY_GAP = r"[-+]?[1-9]\d{0,2}([ \x{a0}\x{202f}']\d{3})+([.,]\d+)?"
 _AMOUNT = r"[-+]?[$€£¥]? ?[-+]?(0[.,]\d+|[1-9][\d.,]*|0) ?(%|°?[$€£\pL]{0,3})"
 _LIST = r"\[[^\[\]]*\]"
 _NO_VALUE = r"(?i:na|n/a|#n/a|nan|null|none|\\n)"
+_ITEM = rf"\s*([-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:[-+]?inf(inity)?)|{_NO_VALUE})\s*"
+
+LOOKED_AT = 10_000  # a column's first rows, by which it is judged to look numeric
 
 # A column's type, and how its cells are read, depend only on which mixes of these its cells fit.
 TELLING_PATTERNS = (
     _INTEGER, _FLOAT, _DECIMAL_COMMA, _GROUPED_BY_COMMA, _GROUPED_BY_POINT, _GROUPED_BY_GAP, _LIST,
-    _NO_VALUE, "(?i:nan)", "(?i:true|false)", r"[-+\d].*", ".*,.*", r".*\..*", r"[][\d\s,.eE+-]*",
+    _NO_VALUE, "(?i:nan)", "(?i:true|false)", r"[-+\d].*", ".*,.*", r".*\..*",
+    rf"\[ *({_ITEM}(,{_ITEM})*)?\]",
 )  # fmt: skip
 
 
@@ -118,7 +122,7 @@ def type_cells(cells: pa.Array, separator: str, row_number: Callable[[int], int]
 
 def looks_numeric(cells: pa.Array) -> bool:
     """Whether text mostly holds amounts, so that its alphabetical order would mislead."""
-    return (pc.mean(fits(cells[:10_000], _AMOUNT).cast(pa.int8())).as_py() or 0) >= 0.5
+    return (pc.mean(fits(cells[:LOOKED_AT], _AMOUNT).cast(pa.int8())).as_py() or 0) >= 0.5
 
 
 def plain_integers(cells: pa.Array) -> pa.Array | None:

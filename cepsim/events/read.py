@@ -169,10 +169,11 @@ class _Reader:
                 typed = type_cells(typed.values, self.source.separator, self.source.row_number)
             elif self.source.is_text_file and is_text(typed.values) and looks_numeric(typed.values):
                 typed = Typed(typed.values, "its numbers are in quotes", numeric_looking=True)
-        if is_text(typed.values) and pc.any(fits(typed.values.drop_null()[:64], ISO)).as_py():
+        if is_text(typed.values):
             dates = without_placeholders(typed.values) if self.source.separator else typed.values
             with suppress(BadCell):
-                return Typed(iso_timestamps(dates)) if all_fit(dates, ISO) else typed
+                if dates.null_count < len(dates) and all_fit(dates, ISO):
+                    return Typed(iso_timestamps(dates))
         return typed
 
     def _required(self, role: str) -> pa.Array:

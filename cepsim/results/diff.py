@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from cepsim.results.reading import Cell, Record, ResultFile
+from cepsim.results.reading import Cell, Record, ResultFile, is_well_formed
 from cepsim.results.result import Result
 from cepsim.results.tables import short_offsets
 
@@ -87,7 +87,7 @@ def _equal_rows(ours: Iterator[pa.Table], theirs: Iterator[pa.Table]) -> int:
     equal, one, other = 0, next(ours, None), next(theirs, None)
     while one is not None and other is not None:
         size = min(len(one), len(other))
-        if not _comparable(one[:size]).equals(_comparable(other[:size])):
+        if not is_well_formed(one) or not _comparable(one[:size]).equals(_comparable(other[:size])):
             break
         equal += size
         one = one[size:] if size < len(one) else next(ours, None)

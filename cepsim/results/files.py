@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -43,6 +43,18 @@ def check_destination(path: str | os.PathLike[str], suffixes: tuple[str, ...] = 
     if not destination.parent.is_dir():
         raise CepsimError(f"Cannot write {path}: there is no folder {destination.parent}.")
     return destination
+
+
+def check_spares(destination: Path, inputs: Iterable[str | os.PathLike[str] | None]) -> None:
+    """Refuse to write over an input, or over a folder that holds one."""
+    for name in filter(None, inputs):
+        source = os.path.expanduser(name)
+        if destination.exists() and os.path.exists(source):
+            holders = Path(source).resolve().parents
+            if any(map(destination.samefile, (source, *holders))):
+                raise CepsimError(
+                    f"Writing {destination} would overwrite an input. Pick another name."
+                )
 
 
 @contextmanager

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cepsim.errors import CepsimError
+from cepsim.events.encode import is_text
 from cepsim.events.kinds import INT_MAX, INT_MIN
 from cepsim.events.sources import files_in, json_objects, reading
 from cepsim.results.tables import EVENTS_PREFIX, VALUES_PREFIX, iso_text
@@ -139,6 +140,17 @@ def _is_match(record: Record) -> bool:
     ids = [id for held in events.values() for id in (held if isinstance(held, list) else [held])]
     are_whole = all(type(number) is int for number in (record.get("window"), *ids))
     return are_whole and isinstance(record.get("query"), str)
+
+
+def is_well_formed(table: pa.Table) -> bool:
+    """Whether its types alone show that every row is a match."""
+    ids = (field.type for field in table.schema if field.name.startswith(EVENTS_PREFIX))
+    kinds = [table["window"].type, *(getattr(kind, "value_type", kind) for kind in ids)]
+    return (
+        is_text(table["query"])
+        and table["query"].null_count == table["window"].null_count == 0
+        and all(map(pa.types.is_integer, kinds))
+    )
 
 
 def checked_records(records: Iterable[Record], name: str, first: int = 1) -> Iterator[Record]:

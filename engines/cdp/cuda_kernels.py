@@ -4,7 +4,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numba import cuda
+from numba import config, cuda
 
 from cepsim.engines.cdp.search import COUNTS
 from cepsim.engines.cdp.threads import (
@@ -61,4 +61,6 @@ def kernel_for(kernel: int, size: int) -> Any:
         if item < launch.items and lane == 0:
             reduce_store(launch, item, shared[own])
 
-    return cuda.jit(reduce_in_block if kernel == REDUCE else run_thread)
+    # Without link-time optimisation, the device runs the PTX that the tests inspect.
+    options = {} if config.ENABLE_CUDASIM else {"lto": False}
+    return cuda.jit(reduce_in_block if kernel == REDUCE else run_thread, **options)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from cepsim.errors import CepsimError
 from cepsim.events.slack import Slack
 from cepsim.options import check_names
+from cepsim.results.files import check_spares
 from cepsim.spark.failures import on_driver
 from cepsim.spark.pipeline import chunks, output
 from cepsim.spark.pipeline.parts import Parts
@@ -74,8 +75,7 @@ def run(
 ) -> dict[str, Any]:
     """From a file or a folder of events to a `.parquet` folder of matches. Returns the metrics."""
     job, folder = _job(query, slack, late, options), output.check_folder(destination)
-    if folder.exists() and os.path.exists(events) and folder.samefile(events):
-        raise CepsimError(f"Writing {destination} would overwrite an input. Pick another name.")
+    check_spares(folder, [events])
     with spark_session(spark) as session:
         started = time.perf_counter()
         pipeline = on_files(job, os.fspath(events), session)

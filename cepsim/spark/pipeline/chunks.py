@@ -1,9 +1,8 @@
 """Read files, or a DataFrame, as chunks of rows that follow one another."""
 
-import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, groupby, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,6 +13,7 @@ from cepsim.events.delimited import find_header
 from cepsim.events.sources import Source, files_in, is_json, read_content, reading
 from cepsim.spark.pipeline.blobs import pack, unpack
 from cepsim.spark.pipeline.parts import Parts
+from cepsim.spark.pipeline.row_starts import Scan, row_starts, scan
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -22,7 +22,6 @@ Spread = Callable[[Sequence[Any]], Parts]
 
 _TEXT_ROW_BYTES = 32  # about
 _HEAD_BYTES = 1 << 16
-_LONGEST_ROW_BYTES = 1 << 24
 
 
 class Wanted(NamedTuple):
@@ -71,35 +70,22 @@ class _RowGroups(NamedTuple):
 
 
 class _Lines(NamedTuple):
-    """The rows that start from one byte up to another. For CSV, each says if it is in quotes."""
+    """A text file's rows from one byte up to another."""
 
     path: Path
     header: bytes
-    start: tuple[int, bool | None]
-    stop: tuple[int, bool | None]
+    separator: str  # empty for JSON
+    start: int
+    stop: int
 
     def read(self, wanted: Wanted) -> Source:
-        start, stop = (self._row_start(*end) for end in (self.start, self.stop))
-        body = _bytes_of(self.path, start, stop)
+        body = _bytes_of(self.path, self.start, self.stop)
         if not (body.strip() or self.header):
             return Source(pa.table({}), "", is_text_file=True)
-        name = f"{self.path}{f' (from byte {start:,} on)' * (start > len(self.header))}"
-        return _only(read_content(self.header + body, name, wanted.header_words), wanted)
-
-    def _row_start(self, offset: int, in_quotes: bool | None) -> int:
-        if offset <= len(self.header):
-            return offset
-        for size in (_HEAD_BYTES, _LONGEST_ROW_BYTES):
-            text, is_quoted = _bytes_of(self.path, offset, offset + size), in_quotes
-            for mark in re.finditer(b"\n" if in_quotes is None else b'["\n]', text):
-                if mark[0] == b'"':
-                    is_quoted = not is_quoted
-                elif not is_quoted:
-                    return offset + mark.end()
-            if len(text) < size:
-                return offset + len(text)
-        # The count of quotes is off, since a cell has a stray one.
-        return offset + (text.find(b"\n") + 1 or self.path.stat().st_size - offset)
+        where = f" (from byte {self.start:,} on)" * (self.start > len(self.header))
+        source = read_content(self.header + body, f"{self.path}{where}", wanted.header_words)
+        unusable = {name: why + where for name, why in source.unusable.items()}
+        return _only(source._replace(unusable=unusable), wanted)
 
 
 _Split = _Whole | _RowGroups | _Lines
@@ -107,10 +93,7 @@ _Split = _Whole | _RowGroups | _Lines
 
 def _only(source: Source, wanted: Wanted) -> Source:
     table = source.table
-    for name, why in source.unusable.items():
-        if wanted.has(name):
-            raise CepsimError(f"{source.name}, column '{name}': {why}")
-    return source._replace(table=wanted.of(table, table.column_names, len(table)), unusable={})
+    return source._replace(table=wanted.of(table, table.column_names, len(table)))
 
 
 def _bytes_of(path: Path, start: int, stop: int) -> bytes:
@@ -128,10 +111,9 @@ def of_files(spread: Spread, name: str, wanted: Wanted, chunk_rows: int) -> Part
     with reading(name):
         files = files_in(Path(name).expanduser().absolute())
         splits = [each for file in files for each in _splits(file, wanted, chunk_rows)]
-    quoted = [each for each in splits if isinstance(each, _Lines) and each.header]
-    if len(quoted) > len({each.path for each in quoted}):
-        counts = dict(zip(quoted, spread(quoted).collect(_count_quotes), strict=True))
-        splits = list(_with_quotes(splits, counts))
+    if rough := [each for each in splits if isinstance(each, _Lines)]:
+        scans = dict(zip(rough, spread(rough).collect(_scan), strict=True))
+        splits = list(_at_row_starts(splits, scans))
     return spread(splits).map(partial(_read, name, wanted))
 
 
@@ -148,12 +130,12 @@ def _splits(path: Path, wanted: Wanted, chunk_rows: int) -> list[_Split]:
     text = head.decode("utf-8-sig", errors="replace")
     if size <= step or head.startswith(b"\x1f\x8b") or b"\0" in head or b"\n" not in head:
         return [_Whole(path)]
-    header, quotes = b"", None
+    header, separator = b"", ""
     if not is_json(text):
-        above = find_header(text, wanted.header_words)[0]
-        header, quotes = b"".join(head.splitlines(keepends=True)[: above + 1]), False
+        above, separator, _ = find_header(text, wanted.header_words)
+        header = b"".join(head.splitlines(keepends=True)[: above + 1])
     starts = range(len(header), size, step) or [size]
-    return [_Lines(path, header, (at, quotes), (min(at + step, size), quotes)) for at in starts]
+    return [_Lines(path, header, separator, at, min(at + step, size)) for at in starts]
 
 
 def _row_groups(path: Path, chunk_rows: int) -> Iterator[_RowGroups]:
@@ -167,21 +149,19 @@ def _row_groups(path: Path, chunk_rows: int) -> Iterator[_RowGroups]:
     return (_RowGroups(path, groups) for groups in by_chunk.values())
 
 
-def _count_quotes(_: int, split: _Lines) -> int:
+def _scan(_: int, split: _Lines) -> Scan:
     with reading(str(split.path)):
-        return _bytes_of(split.path, split.start[0], split.stop[0]).count(b'"')
+        return scan(split.path, split.start, split.stop, split.separator)
 
 
-def _with_quotes(splits: Iterable[_Split], counts: dict[_Lines, int]) -> Iterator[_Split]:
-    """A line break in quotes ends no row."""
-    seen: dict[Path, int] = {}
-    for split in splits:
-        if isinstance(split, _Lines) and split.header:
-            before = seen.get(split.path, 0)
-            after = seen[split.path] = before + counts[split]
-            ends = (split.start[0], before % 2 == 1), (split.stop[0], after % 2 == 1)
-            split = _Lines(split.path, split.header, *ends)
-        yield split
+def _at_row_starts(splits: list[_Split], scans: dict[_Lines, Scan]) -> Iterator[_Split]:
+    for _, group in groupby(splits, lambda split: split.path):
+        of_file = list(group)
+        if lines := [each for each in of_file if isinstance(each, _Lines)]:
+            borders = [*row_starts([scans[each] for each in lines]), lines[-1].stop]
+            yield from (lines[0]._replace(start=a, stop=b) for a, b in pairwise(borders))
+        else:
+            yield from of_file
 
 
 def of_frame(frame: "DataFrame", wanted: Wanted) -> Parts:

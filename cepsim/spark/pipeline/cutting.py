@@ -110,7 +110,7 @@ class Cut:
             if kind in (p.LOOKING_BACK, p.HOPPING):
                 start = max(start[0] - span, INT_MIN), INT_MIN
             if kind != p.LOOKING_BACK:
-                stop = min(stop[0] + span, INT_MAX), INT_MAX
+                stop = min((stop[0] + span + 1, INT_MIN), END)
         return Piece(stream, owns, (start, stop))
 
     def _sampled_after(self, stream: int, place: Place, count: int) -> Place:

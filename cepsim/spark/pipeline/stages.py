@@ -59,9 +59,11 @@ class Job:
 
     def wanted(self) -> Wanted:
         named, _, read, _ = self.request()
-        special = [name or role for role, name in named.items()]
+        special = [name or role for role, name in named.items() if name != ""]
         names = [*special, *read, *(name.removeprefix(SHADOWED_PREFIX) for name in read)]
-        return Wanted({name.casefold() for name in names}, special[:2])
+        return Wanted(
+            {name.casefold() for name in names}, [named["ts"] or "ts", named["type"] or "type"]
+        )
 
 
 class _Checked(NamedTuple):
@@ -73,8 +75,8 @@ class _Checked(NamedTuple):
     doubts: list[str]
 
 
-def _check(job: Job, survey: Survey, chunk: int, source: Source) -> _Checked:
-    events = survey.start_of_stream(chunk, source)
+def _check(job: Job, survey: Survey, _: int, source: Source) -> _Checked:
+    events = survey.event_table(source)
     task = Task(read_queries(job.text, job.source_name), events)
     answers = task.answers(task.plans, [joined([], plan) for plan in task.plans])
     return _Checked(
@@ -94,7 +96,7 @@ class Pipeline:
         self._per_piece = job.piece_events // step
         stage("surveying")
         self._survey = survey = Survey(raw, job.request(), step)
-        (checked,) = raw.collect(partial(_check, job, survey), [0])
+        (checked,) = survey.first_rows(raw).collect(partial(_check, job, survey), [0])
         for message in checked.doubts:
             warnings.warn(message, CepsimWarning, stacklevel=3)
         self.empties, events = checked.empties, raw.map(survey.events)

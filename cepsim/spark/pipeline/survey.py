@@ -1,6 +1,7 @@
 """A first look at the chunks: their sizes, a sample, and how their columns are to be read."""
 
-from collections.abc import Collection, Iterable, Sequence
+import pickle
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from cepsim.errors import CepsimError
-from cepsim.events.cells import Typed
+from cepsim.events.cells import LOOKED_AT, Typed
 from cepsim.events.encode import build_table, date_ticks, one_array
 from cepsim.events.kinds import Ints
 from cepsim.events.order import stable_order
@@ -98,9 +99,21 @@ class Survey:
             )
         return typed.slice(0, len(source.table))
 
-    def start_of_stream(self, chunk: int, source: Source) -> EventTable:
-        """The first chunk and the witnesses, on which a query is checked as on the whole."""
-        return build_table(*self._read(self._whole(chunk, source)))
+    def first_rows(self, chunks: Parts) -> Parts:
+        """In its first part, enough of the source's start for a query to be checked on."""
+        if chunks.count == 1 or self._firsts[1] >= LOOKED_AT:
+            return chunks.map(self._whole)
+
+        def deal(chunk: int, source: Source) -> Iterator[tuple[int, bytes]]:
+            rows = np.arange(min(LOOKED_AT - self._firsts[chunk], len(source.table)))
+            if len(rows) or chunk == 0:
+                yield 0, pickle.dumps(_rows_of(self._whole(chunk, source), rows))
+
+        return chunks.shuffle(1, deal).map(lambda _, blobs: _joined([*map(pickle.loads, blobs)]))
+
+    def event_table(self, rows: Source) -> EventTable:
+        """With the witnesses among its events."""
+        return build_table(*self._read(rows))
 
     def _whole(self, chunk: int, source: Source) -> Source:
         if len(source.table) != self._firsts[chunk + 1] - self._firsts[chunk]:
@@ -137,12 +150,30 @@ def _rows_of(source: Source, rows: Ints) -> Source:
 
 def _joined(sources: Sequence[Source]) -> Source:
     tables = [source.table for source in sources]
-    is_alike = all(table.schema == tables[0].schema for table in tables)
+    unusable = {name: why for source in sources[::-1] for name, why in source.unusable.items()}
+    if all(table.schema == tables[0].schema for table in tables):
+        table = pa.concat_tables(tables)
+    else:
+        names = dict.fromkeys(name for table in tables for name in table.column_names)
+        table = pa.table({name: _joined_column(name, tables, unusable) for name in names})
+    rows = np.concatenate([source.rows for source in sources])
+    return sources[0]._replace(table=table, unusable=unusable, rows=rows)
+
+
+def _joined_column(name: str, tables: list[pa.Table], unusable: dict[str, str]) -> pa.ChunkedArray:
+    """Each chunk of JSON, and each file, has types of its own."""
     try:
-        table = pa.concat_tables(tables, promote_options="none" if is_alike else "permissive")
-    except pa.ArrowException as error:
-        raise CepsimError(f"{sources[0].name}: {error}. A column has one type.") from None
-    return sources[0]._replace(table=table, rows=np.concatenate([each.rows for each in sources]))
+        parts = [x.select([name]) if name in x.column_names else x.select([]) for x in tables]
+        kind = pa.unify_schemas([x.schema for x in parts], promote_options="permissive")[0].type
+        is_exact = not pa.types.is_floating(kind)
+        arrays = [
+            x[0].cast(kind, safe=is_exact).chunks if x.num_columns else [pa.nulls(len(x), kind)]
+            for x in parts
+        ]
+        return pa.chunked_array([array for chunks in arrays for array in chunks], kind)
+    except (pa.ArrowException, KeyError) as error:
+        unusable.setdefault(name, f"{str(error).rpartition(': ')[2]}. A column has one type.")
+        return pa.chunked_array([pa.nulls(sum(map(len, tables)))])
 
 
 def _table_of(reading: Reading) -> pa.Table:
