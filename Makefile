@@ -9,7 +9,7 @@ SETUP := .venv/installed $(LINKS)
 setup: $(SETUP)
 
 demo: $(SETUP)
-	$(BIN)/cepsim compare $(EXAMPLES)/spreading-delay.cep $(EXAMPLES)/flights-2013-07.parquet
+	$(BIN)/cepsim compare $(EXAMPLES)/spreading-delay.cep $(EXAMPLES)/flights-2013-07.parquet --engine round-robin
 	$(BIN)/cepsim sweep $(EXAMPLES)/flights.toml -o build/demo
 
 test: $(SETUP) .venv/installed-cuda
