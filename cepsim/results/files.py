@@ -51,7 +51,7 @@ def check_spares(destination: Path, inputs: Iterable[str | os.PathLike[str] | No
         source = os.path.expanduser(name)
         if destination.exists() and os.path.exists(source):
             holders = Path(source).resolve().parents
-            if any(map(destination.samefile, (source, *holders))):
+            if any(map(destination.samefile, [Path(source), *holders])):
                 raise CepsimError(
                     f"Writing {destination} would overwrite an input. Pick another name."
                 )
