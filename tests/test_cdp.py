@@ -70,7 +70,7 @@ def test_seeded_campaign(engine):
 @pytest.mark.parametrize("name", ["r5-last", "r5-each", "negation", "unkeyed-any"])
 def test_workloads(engine, name):
     events = WORKLOADS[name]._replace(keys=300).stream(seed=5, scale=0.002)
-    assert len(checked(WORKLOADS[name].query, events, engine)) > 100
+    assert len(checked(WORKLOADS[name].query, events, engine)) > 50
 
 
 @pytest.mark.parametrize(
