@@ -15,7 +15,7 @@ from cepsim.sim.machine import Deadlock
 from cepsim.sim.schedule import Schedule
 from cepsim.task import Task
 
-_FEW_COPIES, _MANY_COPIES = 4, 16
+_COPIES = 4, 16, 64  # bounded state can grow at first too, so growth must go on
 _TOLERATED_GROWTH = 2.5  # a leak grows with the copies, so about fourfold
 _PERIOD_NS = 10**12
 _LONGEST_SPAN = 2**32
@@ -83,8 +83,8 @@ def frees_state_as_windows_close(task: Task, case: Case, engine: type[Engine]) -
         "pace": "trace",
         "speedup": max(1e-6, unit_ns(unit) * period / _PERIOD_NS),
     }
-    peaks = []
-    for copies in (_FEW_COPIES, _MANY_COPIES):
+    peaks: list[int] = []
+    for copies in _COPIES:
         events = [
             row | {"ts": row["ts"] + copy * period} for copy in range(copies) for row in plain
         ]
@@ -96,10 +96,10 @@ def frees_state_as_windows_close(task: Task, case: Case, engine: type[Engine]) -
         if finding := ends(run):
             return finding
         peaks.append(run.simulation.machine.peak_state_bytes)
-    if peaks[1] <= _TOLERATED_GROWTH * peaks[0]:
-        return None
+        if len(peaks) > 1 and peaks[-1] <= _TOLERATED_GROWTH * peaks[-2]:
+            return None
     return Finding(
         broke="state",
-        message=f"State outlives its windows. With the stream played {_FEW_COPIES} times it peaks "
-        f"at {peaks[0]} bytes, and with {_MANY_COPIES} times at {peaks[1]}.",
+        message=f"State outlives its windows. With the stream played {_COPIES[0]} times it peaks "
+        f"at {peaks[0]} bytes, and with {_COPIES[1]} times at {peaks[1]}.",
     )

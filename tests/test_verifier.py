@@ -12,7 +12,7 @@ import cepsim
 from cepsim.engines.batch_scheduling.round_robin import RoundRobin
 from cepsim.properties import laws, strategies
 from cepsim.properties.case import Case, Counterexample, Subject
-from cepsim.properties.checker import Checker
+from cepsim.properties.checker import Checker, engine_of
 from cepsim.properties.faults import FAULTS
 from cepsim.properties.features import ALL_FEATURES, accepted_features
 from cepsim.properties.schedules import Pct, every_schedule
@@ -238,3 +238,13 @@ def test_streams_fit_a_users_own_query(name):
         "reference", query=(EXAMPLES / f"{name}.cep").read_text(), examples=150
     )
     assert report.with_matches >= 0.6 * report.cases
+
+
+def test_state_that_levels_off_late_is_no_leak():
+    """The second instance gets its first batch only after eight windows."""
+    case = Case(
+        query="define R() from A()", events=stream("AA", ts=[-7, 0]), cores=2, also="state",
+        options={"quantum": 64, "feedback_s": 3, "batch_size": 8},
+    )  # fmt: skip
+    subject = Subject(engine="round-robin")
+    assert Checker(subject, engine_of(subject)).check(case).finding is None
