@@ -80,11 +80,12 @@ def test_refusals_come_before_spark_starts(cli, tmp_path, arguments, words):
 def test_an_input_is_never_overwritten(cli, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     (tmp_path / "out.parquet").mkdir()
-    for name in ("e.csv", "e.parquet", "out.parquet/part-0-0.parquet"):
+    part = "out.parquet/part-00000-0000000.parquet"
+    for name in ("e.csv", "e.parquet", part):
         cli("generate", "uniform", "--events", 3, "-o", name)
     query = "PATTERN A a WITHIN 1"
     assert "overwrite an input" in cli("run", query, "~/e.csv", "-o", "~/e.csv")[2]
-    for events, to in (("~/e.parquet",) * 2, ("out.parquet/part-0-0.parquet", "out.parquet")):
+    for events, to in (("~/e.parquet",) * 2, (part, "out.parquet")):
         with pytest.raises(cepsim.CepsimError, match="overwrite an input"):
             cepsim.spark.run(query, events, to)
 

@@ -25,7 +25,7 @@ from cepsim.spark.pipeline.parts import Parts
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
-_PART = re.compile(r"part-\d+-\d+\.parquet")
+_PART = re.compile(r"part-\d{5}-\d{7}\.parquet")
 _BATCH_ROWS = 1 << 16
 
 
