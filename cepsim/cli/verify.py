@@ -68,15 +68,15 @@ def verify(
     spark: common.Spark = None,
 ) -> None:
     """Search for a query, stream and schedule on which an engine departs from the spec."""
-    import platformdirs
     from hypothesis.configuration import set_hypothesis_home_dir
 
+    from cepsim.cache_folder import cache_folder
     from cepsim.properties.features import DESCRIPTIONS
 
     if features == "list":
         print(*(f"{name:<13}{words}" for name, words in DESCRIPTIONS.items()), sep="\n")
         return
-    set_hypothesis_home_dir(platformdirs.user_cache_path("cepsim") / "hypothesis")
+    set_hypothesis_home_dir(cache_folder() / "hypothesis")
     if query:
         common.load_queries(query)  # so that an error names the file
     options: dict[str, Any] = {

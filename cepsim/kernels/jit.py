@@ -9,10 +9,11 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-import platformdirs
 from llvmlite import ir
 from numba.core import cgutils, event
 from numba.extending import intrinsic, overload
+
+from cepsim.cache_folder import cache_folder
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -95,7 +96,7 @@ def hot_kernel(function: F) -> F:
 def _cached(function: F, options: dict[str, Any]) -> F:
     # Numba notices edits only in the function's own file, so the folder is named after the rest.
     configured = numba.config.CACHE_DIR
-    root = Path(configured or platformdirs.user_cache_dir("cepsim"))
+    root = cache_folder(configured)
     numba.config.CACHE_DIR = str(root / _fingerprint(Path(function.__code__.co_filename).parent))
     try:
         return numba.njit(cache=True, nogil=True, **options)(function)

@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 
-import platformdirs
 from lark import Lark, Tree, UnexpectedCharacters, UnexpectedToken
 
+from cepsim.cache_folder import cache_folder
 from cepsim.errors import CepsimError
 from cepsim.query.build import TreeBuilder
 from cepsim.query.limits import MAX_CHARACTERS, MAX_NESTING
@@ -36,8 +36,7 @@ _CHARACTER_HINTS = {
 @cache
 def _parser() -> Lark:
     grammar = files(__package__).joinpath("grammar.lark").read_text(encoding="utf-8")
-    # The folder appears with the first compiled kernel. Until then Lark just builds its tables.
-    tables = platformdirs.user_cache_path("cepsim") / "grammar"
+    tables = cache_folder() / "grammar"
     return Lark(grammar, parser="lalr", propagate_positions=True, cache=str(tables))
 
 
