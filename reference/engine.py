@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,9 +22,11 @@ from cepsim.events.table import EventTable
 from cepsim.kernels.bits import all_rows
 from cepsim.kernels.cut import Owned, cut_windows
 from cepsim.kernels.gather import gather
-from cepsim.kernels.matches import Matches, collect
+from cepsim.kernels.matches import Matches, collect, joined
 from cepsim.kernels.state import (
     DONE,
+    MATCH_COUNT,
+    NEEDS_OUTPUT,
     VARIABLE_BITS,
     VARIABLE_MASK,
     Allowance,
@@ -31,9 +34,10 @@ from cepsim.kernels.state import (
     Workspace,
 )
 from cepsim.query.compile import Shortcuts
-from cepsim.query.plan import LOOKING_BACK, Plan
+from cepsim.query.plan import Plan
 from cepsim.reference.assemble import Map, Piece, assemble, openings, piece_of
-from cepsim.reference.loop import hide, match_patterns, match_rules
+from cepsim.reference.headcount import Forecast, Search, check_window, match_bytes
+from cepsim.reference.loop import hide, loop_over
 from cepsim.reference.slices import bands, reach, slices
 
 SHORTCUTS = Shortcuts(look_ahead=True)
@@ -46,6 +50,7 @@ class _Prepared(NamedTuple):
     owned: Owned
     rows: Rows
     windows: np.ndarray
+    events: float  # how much of the stream it stands for
 
 
 class Share(NamedTuple):
@@ -80,6 +85,7 @@ class Reference:
         plan, total = self.plan, len(self.events)
         least, cut = self.slice_events or _LEAST_SLICE, self._slices(total)
         unsliceable = len(cut) < 2 * threads or plan.consumes
+        self._forecast = self._forecast_for(cut, threads)
         with _threads(threads) as spread:
             if len(plan.layout.keys) and unsliceable and threads > 1 and total > 2 * least:
                 plans = bands(plan, self.events, min(threads, _MOST_BANDS))
@@ -97,6 +103,7 @@ class Reference:
 
         Takes the positions that earlier windows consumed.
         """
+        self._forecast = self._forecast_for([owned], 1)
         piece, consumed = self._match(self._prepare(self.plan, owned), consumed)
         return Share(assemble(self.plan, [[piece]]), consumed, openings(piece))
 
@@ -109,55 +116,82 @@ class Reference:
     def _pieces(self, plan: Plan, cut: list[Owned], spread: Map, share: float) -> list[Piece]:
         def match(prepared: _Prepared, consumed: Ints = _NOTHING) -> tuple[Piece, Ints]:
             matched = self._match(prepared, consumed)
-            self.progress(share * (prepared.owned[1] - prepared.owned[0]))
+            self.progress(prepared.events)
             return matched
 
         if not plan.consumes:
-            return list(spread(lambda owned: match(self._prepare(plan, owned))[0], cut))
+            return list(spread(lambda owned: match(self._prepare(plan, owned, share))[0], cut))
         pieces, consumed = [], _NOTHING
-        for prepared in spread(lambda owned: self._prepare(plan, owned), cut):
+        for prepared in spread(lambda owned: self._prepare(plan, owned, share), cut):
             piece, consumed = match(prepared, consumed)
             pieces.append(piece)
         return pieces
 
-    def _prepare(self, plan: Plan, owned: Owned) -> _Prepared:
+    def _prepare(self, plan: Plan, owned: Owned, share: float = 1) -> _Prepared:
         self.allowance.check()
         rows, starts = gather(plan, self.events, *reach(plan, self.events, owned))
-        return _Prepared(owned, rows, cut_windows(plan, rows, starts, owned, self.allowance))
+        windows = cut_windows(plan, rows, starts, owned, self.allowance)
+        return _Prepared(owned, rows, windows, share * (owned[1] - owned[0]))
 
     def _match(self, prepared: _Prepared, consumed: Ints) -> tuple[Piece, Ints]:
-        (owned, rows, windows), plan = prepared, self.plan
+        (owned, rows, windows, _), plan = prepared, self.plan
         unconsumed = all_rows(len(rows.cells))
         if len(consumed):
             consumed = consumed[consumed >= reach(plan, self.events, owned)[0]]
         if len(consumed):
             hide(rows, consumed, unconsumed)
-        matches = self._loop(rows, windows, unconsumed)
+        matches = self._loop(prepared, unconsumed)
         if plan.consumes:
             taking = plan.program.consumes[matches.bindings & VARIABLE_MASK]
             consumed = np.concatenate([consumed, matches.bindings[taking] >> VARIABLE_BITS])
         return piece_of(matches, windows), consumed
 
-    def _loop(self, rows: Rows, windows: np.ndarray, unconsumed: np.ndarray) -> Matches:
+    def _loop(self, prepared: _Prepared, unconsumed: np.ndarray) -> Matches:
+        """Large output is set aside in portions, so that the limit trips before any is copied."""
         if not hasattr(self._local, "workspace"):
             self._local.workspace = Workspace(self.plan, self.allowance)
-        workspace, program, done = self._local.workspace, self.plan.program, 0
+        (_, rows, windows, _), workspace = prepared, self._local.workspace
+        portion = self._forecast.portion_bytes
         workspace.renew_output(*(int(each * len(windows)) for each in self._expected))
-        loop = partial(match_patterns, program, rows)
-        if program.window_kind == LOOKING_BACK:
-            loop = partial(match_rules, program, rows, all_rows(len(rows.cells)))
+        loop, portions, done, kept = loop_over(self.plan.program, rows), [], 0, 0
         while True:
             scratch, found = workspace.scratch, workspace.found
             status, done = loop(unconsumed, windows, done, scratch, found)
-            if status == DONE:
-                break
-            workspace.recover(status, growth=min(max(2, 1.2 * len(windows) / (done + 1)), 16))
-        heads, bindings = matches = collect(workspace)
+            output_bytes = found.heads.nbytes + found.bindings.nbytes
+            is_full = status == NEEDS_OUTPUT and output_bytes >= portion
+            if status == DONE or (is_full and found.counts[MATCH_COUNT]):
+                portions.append(collect(workspace))
+                share = (done - kept) / len(windows) if len(windows) else 1
+                self._forecast.note(portions[-1], share * prepared.events)
+                if status == DONE:
+                    break
+                kept = done
+                workspace.renew_output(len(found.heads), len(found.bindings))
+                continue
+            if is_full or 4 * scratch.candidates.nbytes >= portion:
+                window = Search(rows, unconsumed, windows[done : done + 1])
+                check_window(self.plan, window, self.allowance)
+                self._forecast.check()
+            wanted = min(1.2 * len(windows) / (done + 1), portion / output_bytes, 16)
+            workspace.recover(status, growth=max(2, wanted))
+        heads, bindings = matches = joined(portions, self.plan)
         self._expected = (
             1.2 * len(heads) / (len(windows) + 1),
             1.2 * len(bindings) / (len(windows) + 1),
         )
         return matches
+
+    def _forecast_for(self, cut: list[Owned], threads: int) -> Forecast:
+        def count(most: int, owned: Owned) -> int:
+            _, rows, windows, _ = self._prepare(self.plan, owned)
+            search = Search(rows, all_rows(len(rows.cells)), windows)
+            return match_bytes(self.plan, search, self.allowance, most)
+
+        def fits(room: int) -> bool:
+            with _threads(threads) as spread:
+                return all(size <= room for size in accumulate(spread(partial(count, room), cut)))
+
+        return Forecast(self.plan, self.allowance, sum(stop - start for start, stop in cut), fits)
 
 
 @contextmanager

@@ -1,15 +1,18 @@
 """The sequential loop: each window whole, one after another. Matches name theirs by its index."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from cepsim.events.kinds import Ints
-from cepsim.kernels.bits import Bits, add, has, remove
+from cepsim.kernels.bits import Bits, add, all_rows, has, remove
 from cepsim.kernels.jit import hot_kernel, int64, kernel
 from cepsim.kernels.rule import History, detect
 from cepsim.kernels.settle import settle
 from cepsim.kernels.state import CANDIDATES, DONE, HALTED, Found, Rows, Scratch
 from cepsim.kernels.window import Stretch, advance
-from cepsim.query.plan import POSITION, Program
+from cepsim.query.plan import LOOKING_BACK, POSITION, Program
 
 
 @hot_kernel
@@ -52,6 +55,13 @@ def match_rules(
         if status != DONE or scratch.halt[0]:
             return status or HALTED, index
     return DONE, len(windows)
+
+
+def loop_over(program: Program, rows: Rows) -> Callable[..., tuple[int, int]]:
+    """The query's kind of loop. It takes the arguments of `match_patterns` from `visible` on."""
+    if program.window_kind == LOOKING_BACK:
+        return partial(match_rules, program, rows, all_rows(len(rows.cells)))
+    return partial(match_patterns, program, rows)
 
 
 @kernel

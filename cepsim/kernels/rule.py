@@ -25,6 +25,7 @@ from cepsim.kernels.state import (
     Scratch,
 )
 from cepsim.kernels.watch import is_suppressed
+from cepsim.kernels.window import tally
 from cepsim.query.plan import (
     CLOCK,
     COUNT,
@@ -181,15 +182,15 @@ def detect(
                 continue
             is_match = _passes_filters(program, rows, history, partial, changed)
             changed = steps, steps if is_match else changed[1]
-            if is_match:
-                if not has_room(found, 1, steps):
-                    found.counts[MATCH_COUNT] = matches_before
-                    found.counts[BINDING_COUNT] = bindings_before
-                    return NEEDS_OUTPUT
+            if is_match and has_room(found, 1, steps):
                 for variable in range(steps):
                     binding = partial.bound[variable] << VARIABLE_BITS | variable
                     found.bindings[np.uint64(found.counts[BINDING_COUNT] + variable)] = binding
                 add_head(program, rows, partial, window, steps, found)
+            elif is_match and not tally(partial, steps):
+                found.counts[MATCH_COUNT] = matches_before
+                found.counts[BINDING_COUNT] = bindings_before
+                return NEEDS_OUTPUT
         if top == 0:
             break
         if scratch.halt[0]:

@@ -21,6 +21,8 @@ from cepsim.kernels.state import (
     NEEDS_SCRATCH,
     PARKED,
     PARTIALS,
+    TALLY_HEAD,
+    TALLY_LEFT,
     VARIABLE_BITS,
     VARIABLE_MASK,
     Partial,
@@ -117,6 +119,16 @@ def _write(scratch: Scratch, place: _Place, records: Ints, used: int) -> bool:
     for depth in range(place.depth):
         records[np.uint64(at + RECORD_BINDINGS + depth)] = scratch.partial.path[np.uint64(depth)]
     counts[used] = at + RECORD_BINDINGS + place.depth
+    return True
+
+
+@inlined
+def tally(partial: Partial, length: int) -> bool:
+    """Count the words of a candidate that found no room, if the search is one that only counts."""
+    counts = partial.counts
+    if counts[TALLY_LEFT] <= 0:
+        return False
+    counts[TALLY_LEFT] -= counts[TALLY_HEAD] + length
     return True
 
 
@@ -267,7 +279,9 @@ def _search(
                 return NEEDS_SCRATCH
         elif step.policy == END and not (waits and step.negations_to):
             holds = passes(program, rows, partial, step.tests_from, step.tests_to, stretch.first)
-            if holds and not _write(scratch, place, scratch.candidates, CANDIDATES):
+            if holds and not (
+                _write(scratch, place, scratch.candidates, CANDIDATES) or tally(partial, depth)
+            ):
                 return NEEDS_SCRATCH
         else:
             row, member = _select(program, rows, visible, scratch, place)
