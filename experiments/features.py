@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -67,13 +67,12 @@ def _scaled(
     query: str, most: int, patience_s: float = _PATIENCE_S, **options: Any
 ) -> tuple[float, str]:
     """Seconds for each event of the largest stream that it takes in good time, and all figures."""
-    run = partial(_matching, query, **options)
     history, count = "history" in query, max(most // 100, _SMALL)
     cepsim.run(query, _events(_SMALL, history), **options or {"slice_events": 99})  # to compile
-    small, large = run(_events(_SMALL, history)), run(_events(count, history))
+    small, large = (_matching(query, _events(n, history), **options) for n in (_SMALL, count))
     while count < most and 10 * (large.cpu_s - small.cpu_s) < 2 * patience_s:
         count *= 10
-        large = run(_events(count, history))
+        large = _matching(query, _events(count, history), **options)
     return large.wall_s / count, (
         f"{small.wall_s * 1e3:.1f} ms for {_SMALL:,}; {large.wall_s / count * 1e9:,.0f} ns an "
         f"event ({large.cpu_s / count * 1e9:,.0f} of CPU) for {count:,}, {large.outcome:,} matches"
@@ -99,22 +98,23 @@ def growth(bench: Bench) -> None:
     count = bench.large // 10
     events = _events(count)
 
-    def report(what: str, few: Timing, many: Timing, most: float) -> None:
+    def report(what: str, most: float, timings: Iterable[Timing]) -> None:
+        few, many = timings
         ratio = many.cpu_s / few.cpu_s
         figure = f"{few.cpu_s / count * 1e9:,.0f} to {many.cpu_s / count * 1e9:,.0f} ns an event"
         bench.targets.report(what, f"{figure}, {ratio:.1f}x", ratio <= most)
 
     for name, query in bench.chosen(shop.LENGTHENED | {"SUM of a run": shop.LONG_RUNS}):
         cepsim.run(query.format(1), _events(_SMALL))
-        short, long = (_matching(query.format(size), events) for size in (1000, 30_000))
-        report(f"{name}, 30 times the window", short, long, 3)
+        timings = (_matching(query.format(size), events) for size in (1000, 30_000))
+        report(f"{name}, 30 times the window", 3, timings)
     for name, query in bench.chosen(
         {"keys": "PATTERN SEQ(Cart a, Pay b) PARTITION BY user WITHIN 999"}
     ):
         streams = (cepsim.read_events(shop.stream(count, users)) for users in (1000, 10**6))
-        report(f"1,000 times the {name}", *(_matching(query, each) for each in streams), 3)
+        report(f"1,000 times the {name}", 3, (_matching(query, each) for each in streams))
     for name, rules in bench.chosen({"rules": shop.many_rules}):
-        report(f"30 times the {name}", *(_matching(rules(n), events) for n in (30, 900)), 36)
+        report(f"30 times the {name}", 30, (_matching(rules(n), events) for n in (30, 900)))
 
 
 def _command(*arguments: str | Path) -> float:

@@ -15,6 +15,7 @@ from cepsim.kernels.matches import Matches
 from cepsim.kernels.memory import empty
 from cepsim.kernels.state import LENGTH, VALUES, WINDOW
 from cepsim.query.plan import Plan
+from cepsim.reference.loop import INDEX_MASK, TURN_SHIFT
 
 # A run: its matches and bindings, and where the first of each goes.
 _MATCHES, _BINDINGS, _MATCH_TO, _BINDING_TO = range(4)
@@ -33,17 +34,17 @@ class Piece(NamedTuple):
 def _find_runs(heads: Ints, windows: np.ndarray, runs: Ints, opens: Ints) -> int:
     run, previous, matches, bindings = -1, -1, 0, 0
     for match in range(len(heads)):
-        index = heads[match, WINDOW]
+        index, turn = heads[match, WINDOW] & INDEX_MASK, heads[match, WINDOW] >> TURN_SHIFT
         is_same, window = index == previous, windows[np.uint64(index)]
         run, previous = run + 1 - is_same, index
         matches, bindings = matches * is_same + 1, bindings * is_same + heads[match, LENGTH]
         runs[np.uint64(run), _MATCHES], runs[np.uint64(run), _BINDINGS] = matches, bindings
-        opens[np.uint64(run)], heads[match, WINDOW] = window.opens, window.name
+        opens[np.uint64(run)], heads[match, WINDOW] = window.opens, window.name + turn
     return run + 1
 
 
 def piece_of(matches: Matches, windows: np.ndarray) -> Piece:
-    """Takes matches that name their window by its index, and gives them its real name."""
+    """Takes matches that name their window by its place, and gives them its real name."""
     most = min(len(matches.heads), len(windows))
     runs, opens = empty(most, 4), empty(most)
     count = _find_runs(matches.heads, windows, runs, opens)

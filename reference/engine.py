@@ -20,7 +20,7 @@ import numpy as np
 from cepsim.events.kinds import Ints
 from cepsim.events.table import EventTable
 from cepsim.kernels.bits import all_rows
-from cepsim.kernels.cut import Owned, cut_windows
+from cepsim.kernels.cut import Owned, distinct_windows, end_early
 from cepsim.kernels.gather import gather
 from cepsim.kernels.matches import Matches, collect, joined
 from cepsim.kernels.state import (
@@ -36,11 +36,12 @@ from cepsim.kernels.state import (
 from cepsim.query.compile import Shortcuts
 from cepsim.query.plan import Plan
 from cepsim.reference.assemble import Map, Piece, assemble, openings, piece_of
+from cepsim.reference.guiding import searching_steps, with_guides
 from cepsim.reference.headcount import Forecast, Search, check_window, match_bytes
-from cepsim.reference.loop import hide, loop_over
+from cepsim.reference.loop import INDEX_MASK, hide, loop_over
 from cepsim.reference.slices import bands, reach, slices
 
-SHORTCUTS = Shortcuts(look_ahead=True)
+SHORTCUTS = Shortcuts(look_ahead=True, guides=True)
 _LEAST_SLICE = 3 << 16
 _MOST_BANDS = 16  # each band filters the whole table
 _NOTHING = np.empty(0, np.int64)
@@ -75,7 +76,8 @@ class Reference:
         progress: Callable[[float], None] = lambda events: None,
         slice_events: int = 0,
     ) -> None:
-        """`slice_events` fixes the slices' length, to test their borders. With 0 it is chosen."""
+        """`slice_events` is for tests on short streams, to which it gives what long ones have:
+        slices, of that length, and guides."""
         self.plan, self.events, self.allowance = plan, events, allowance
         self.progress, self.slice_events = progress, slice_events
         self._local = threading.local()
@@ -130,8 +132,12 @@ class Reference:
     def _prepare(self, plan: Plan, owned: Owned, share: float = 1) -> _Prepared:
         self.allowance.check()
         rows, starts = gather(plan, self.events, *reach(plan, self.events, owned))
-        windows = cut_windows(plan, rows, starts, owned, self.allowance)
-        return _Prepared(owned, rows, windows, share * (owned[1] - owned[0]))
+        windows, until = distinct_windows(plan, rows, starts, owned), plan.windowing.until
+        guided = partial(with_guides, plan, rows, windows, always=self.slice_events > 0)
+        if until >= 0:
+            end_early(plan, guided([until]), windows, self.allowance)
+        events = share * (owned[1] - owned[0])
+        return _Prepared(owned, guided(searching_steps(plan)), windows, events)
 
     def _match(self, prepared: _Prepared, consumed: Ints) -> tuple[Piece, Ints]:
         (owned, rows, windows, _), plan = prepared, self.plan
@@ -153,10 +159,11 @@ class Reference:
         (_, rows, windows, _), workspace = prepared, self._local.workspace
         portion = self._forecast.portion_bytes
         workspace.renew_output(*(int(each * len(windows)) for each in self._expected))
-        loop, portions, done, kept = loop_over(self.plan.program, rows), [], 0, 0
+        loop, portions, place, kept = loop_over(self.plan.program, rows), [], 0, 0
         while True:
             scratch, found = workspace.scratch, workspace.found
-            status, done = loop(unconsumed, windows, done, scratch, found)
+            status, place = loop(unconsumed, windows, place, scratch, found)
+            done = place & INDEX_MASK
             output_bytes = found.heads.nbytes + found.bindings.nbytes
             is_full = status == NEEDS_OUTPUT and output_bytes >= portion
             if status == DONE or (is_full and found.counts[MATCH_COUNT]):
@@ -169,7 +176,8 @@ class Reference:
                 workspace.renew_output(len(found.heads), len(found.bindings))
                 continue
             if is_full or 4 * scratch.candidates.nbytes >= portion:
-                window = Search(rows, unconsumed, windows[done : done + 1])
+                window = Search(rows, unconsumed, windows[done : done + 1].copy())
+                window.windows["turns"] = 1
                 check_window(self.plan, window, self.allowance)
                 self._forecast.check()
             wanted = min(1.2 * len(windows) / (done + 1), portion / output_bytes, 16)

@@ -31,6 +31,16 @@ class _Need(NamedTuple):
     column: int = p.POSITION
 
 
+def searching_steps(plan: p.Plan) -> list[int]:
+    """All but those that take the row at which the window opens, and UNTIL."""
+    program, others = plan.program, {plan.windowing.until}
+    if program.window_kind == p.LOOKING_BACK:
+        others.add(0)
+    elif program.window_kind == p.ANCHORED:
+        others.update(entry for entry in program.entries if program.steps[entry].most == 1)
+    return [number for number in range(len(program.steps)) if number not in others]
+
+
 def with_guides(
     plan: p.Plan, rows: Rows, windows: np.ndarray, steps: Iterable[int], always: bool
 ) -> Rows:
@@ -81,7 +91,7 @@ def _need(program: p.Program, number: int, rows: Rows, always: bool) -> tuple[_N
 
 
 def _build(need: _Need, rows: Rows) -> tuple[list[Ints], tuple[int, int, int]]:
-    """The guide's starts, members and values; and its size, leaves and shift."""
+    """The guide's starts, members and values; and its count, leaves and shift."""
     lane = np.unpackbits(rows.lanes[need.lane].view(np.uint8), bitorder="little")
     members = np.flatnonzero(lane.view(bool))
     cells = rows.cells[:, need.column][members]

@@ -1,4 +1,7 @@
-"""The sequential loop: each window whole, one after another. Matches name theirs by its index."""
+"""The sequential loop: each window whole, one after another.
+
+Matches name their window by its *place*: the index of its record, and its turn among that record's.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,12 +10,31 @@ import numpy as np
 
 from cepsim.events.kinds import Ints
 from cepsim.kernels.bits import Bits, add, all_rows, has, remove
-from cepsim.kernels.jit import hot_kernel, int64, kernel
+from cepsim.kernels.jit import hot_kernel, inlined, int64, kernel
 from cepsim.kernels.rule import History, detect
 from cepsim.kernels.settle import settle
-from cepsim.kernels.state import CANDIDATES, DONE, HALTED, Found, Rows, Scratch
+from cepsim.kernels.state import (
+    CANDIDATES,
+    DONE,
+    HALTED,
+    MATCH_COUNT,
+    TALLY_LEFT,
+    Found,
+    Rows,
+    Scratch,
+)
 from cepsim.kernels.window import Stretch, advance
 from cepsim.query.plan import LOOKING_BACK, POSITION, Program
+from cepsim.reference.outlook import useful_stop
+
+TURN_SHIFT = 32
+INDEX_MASK = (1 << TURN_SHIFT) - 1
+
+
+@inlined
+def _yield_so_far(scratch: Scratch, found: Found) -> int:
+    """It grows with each match, whether that is kept or only counted."""
+    return found.counts[MATCH_COUNT] - scratch.partial.counts[TALLY_LEFT]
 
 
 @hot_kernel
@@ -25,15 +47,24 @@ def match_patterns(
     scratch: Scratch,
     found: Found,
 ) -> tuple[int, int]:
-    """Returns a status, and how many windows are finished."""
-    for index in range(done, len(windows)):
+    """Returns a status, and the place of the first window that is not finished."""
+    turn = done >> TURN_SHIFT
+    for index in range(done & INDEX_MASK, len(windows)):
         first, stop = int64(windows[index].first), int64(windows[index].stop)
-        whole = Stretch(first, first, stop, True)
-        status = advance(program, rows, visible, whole, scratch.parked[:0], scratch)
-        if status == DONE and scratch.partial.counts[CANDIDATES]:
-            status = settle(program, rows, visible, index, scratch, found)
-        if status != DONE or scratch.halt[0]:
-            return status or HALTED, index
+        if rows.guides.windows_are_long:  # type: ignore[attr-defined]
+            stop = useful_stop(program, rows, first, stop)
+        while first < stop and turn < windows[index].turns:
+            place, before = index | turn << TURN_SHIFT, _yield_so_far(scratch, found)
+            whole = Stretch(first, first, stop, True)
+            status = advance(program, rows, visible, whole, scratch.parked[:0], scratch)
+            if status == DONE and scratch.partial.counts[CANDIDATES]:
+                status = settle(program, rows, visible, place, scratch, found)
+            if status != DONE or scratch.halt[0]:
+                return status or HALTED, place
+            if _yield_so_far(scratch, found) == before:
+                break  # nor would the other windows with the same rows give anything
+            turn += 1
+        turn = 0
     return DONE, len(windows)
 
 

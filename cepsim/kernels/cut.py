@@ -13,7 +13,8 @@ from cepsim.kernels.state import Allowance, Partial, Rows, new_partial
 from cepsim.query import plan as p
 
 # A window holds rows `first` up to `stop`. It opens at a position, and `name` is that or its k.
-WINDOW = p.record(first=np.int32, stop=np.int32, opens=np.int64, name=np.int64)
+# Hopping windows that hold the same rows can share a record: `turns` of them, from `name` on.
+WINDOW = p.record(first=np.int32, stop=np.int32, opens=np.int64, name=np.int64, turns=np.int64)
 
 Owned = tuple[int, int]
 
@@ -38,7 +39,7 @@ def _at_openers(
                 continue
             clock, group = rows.cells[np.uint64(row), p.CLOCK], group_of(starts, row, group)
             window, count = windows[np.uint64(count)], count + 1
-            window.opens = window.name = position
+            window.opens, window.name, window.turns = position, position, 1
             if windowing.kind == p.LOOKING_BACK:
                 edge = max(edge, int64(starts[np.uint32(group)]))
                 edge = first_after(rows, edge, row + 1, earliest_clock(clock, windowing.span) - 1)
@@ -60,8 +61,8 @@ def _hopping(
     counted: bool,
     windows: np.ndarray,
 ) -> int:
-    """Fills as many windows as fit, and returns how many there are."""
-    count = group = 0
+    """Each record has a later first row or a later end than the one before it."""
+    count = group = edge = 0
     for row in range(len(rows.cells)):
         position, group = rows.cells[row, p.POSITION], group_of(starts, row, group)
         if not owned[0] <= position < owned[1]:
@@ -71,15 +72,16 @@ def _hopping(
         if row > starts[group]:
             earlier = max(earlier, rows.cells[row - 1, p.CLOCK])
         # This row is the first of the windows that start after `earlier`.
-        low, high = earlier // windowing.hop + 1, clock // windowing.hop + 1
-        for k in range(low, min(high, low + len(windows) - count)):
-            window, latest = (
-                windows[count + k - low],
-                latest_clock(k * windowing.hop, windowing.span),
-            )
-            window.first, window.stop = row, first_after(rows, row + 1, group_stop, latest)
-            window.opens, window.name = position, k
-        count = min(count + high - low, 2**61)
+        k, high = earlier // windowing.hop + 1, clock // windowing.hop + 1
+        while k < high:
+            latest = latest_clock(k * windowing.hop, windowing.span)
+            edge, following = first_after(rows, max(edge, row + 1), group_stop, latest), high
+            if edge < group_stop and k + 1 < high:
+                later_by = (rows.cells[edge, p.CLOCK] - latest - 1) // windowing.hop
+                following = k + 1 + min(later_by, high - k - 1)
+            window, count = windows[count], count + 1
+            window.first, window.stop, window.opens = row, edge, position
+            window.name, window.turns, k = k, following - k, following
     return count
 
 
@@ -104,6 +106,23 @@ def _end_early(
         window.stop = min(row + 1, stop)
 
 
+def distinct_windows(plan: p.Plan, rows: Rows, starts: Indexes, owned: Owned) -> np.ndarray:
+    """The windows that open at positions `owned[0]` up to `owned[1]`, before UNTIL ends any."""
+    windowing = plan.windowing
+    if windowing.kind == p.HOPPING:
+        windows, counted = empty(2 * len(rows.cells), dtype=WINDOW), plan.layout.clock != p.TICKS
+        return windows[: _hopping(windowing, rows, starts, owned, counted, windows)]
+    openers = np.bitwise_or.reduce(rows.lanes[windowing.openers])
+    windows = empty(member_count(openers), dtype=WINDOW)
+    return windows[: _at_openers(windowing, rows, starts, owned, openers, windows)]
+
+
+def end_early(plan: p.Plan, rows: Rows, windows: np.ndarray, allowance: Allowance) -> None:
+    everything, partial = all_rows(len(rows.cells)), new_partial(plan)
+    _end_early(plan.windowing, plan.program, rows, everything, partial, windows, allowance.halt)
+    allowance.check()
+
+
 def cut_windows(
     plan: p.Plan,
     rows: Rows,
@@ -112,23 +131,15 @@ def cut_windows(
     allowance: Allowance,
     until: bool = True,
 ) -> np.ndarray:
-    """The windows that open at positions `owned[0]` up to `owned[1]`.
-
-    Without `until`, the caller tests for UNTIL itself.
-    """
-    windowing = plan.windowing
-    if windowing.kind == p.HOPPING:
-        arguments = windowing, rows, starts, owned, plan.layout.clock != p.TICKS
-        count = _hopping(*arguments, np.empty(0, WINDOW))
-        if count * WINDOW.itemsize > allowance.left:
+    """A record for every window. Without `until`, the caller tests for UNTIL itself."""
+    windows = distinct_windows(plan, rows, starts, owned)
+    if plan.windowing.kind == p.HOPPING:
+        turns = windows["turns"]
+        if turns.sum(dtype=float) * WINDOW.itemsize > allowance.left:
             raise allowance.exceeded(plan.name, "windows")
-        _hopping(*arguments, windows := empty(count, dtype=WINDOW))
-        return windows
-    openers = np.bitwise_or.reduce(rows.lanes[windowing.openers])
-    windows = empty(member_count(openers), dtype=WINDOW)
-    windows = windows[: _at_openers(windowing, rows, starts, owned, openers, windows)]
-    if until and windowing.until >= 0:
-        everything, partial = all_rows(len(rows.cells)), new_partial(plan)
-        _end_early(windowing, plan.program, rows, everything, partial, windows, allowance.halt)
-        allowance.check()
+        windows = windows.repeat(turns)
+        windows["name"] += np.arange(len(windows)) - (turns.cumsum() - turns).repeat(turns)
+        windows["turns"] = 1
+    if until and plan.windowing.until >= 0:
+        end_early(plan, rows, windows, allowance)
     return windows

@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cepsim.events.kinds import INT_MIN, Floats, Ints
+from cepsim.events.kinds import INT_MAX, INT_MIN, Floats, Ints
 from cepsim.kernels.jit import inlined, int64, part, pointer
 from cepsim.kernels.numbers import (
     KNOWN,
     OVERFLOW,
     SKIPPED,
     UNKNOWN,
+    Total,
     Value,
     accepted,
     correlation,
@@ -22,8 +23,21 @@ from cepsim.kernels.numbers import (
     sign_of_difference,
     to_float,
 )
-from cepsim.kernels.state import CONDITIONS, OVERFLOWED, VARIABLE_BITS, VARIABLE_MASK, Partial, Rows
+from cepsim.kernels.state import (
+    CONDITIONS,
+    EPOCH,
+    OVERFLOWED,
+    REBOUND,
+    TOTALLED,
+    VARIABLE_BITS,
+    VARIABLE_MASK,
+    Partial,
+    Rows,
+)
 from cepsim.query import plan as p
+
+# A running total's words: the `Total`, the depth of its last event, and when it was made.
+_DEPTH, _EPOCH = 3, 4
 
 
 class _View(NamedTuple):
@@ -64,12 +78,41 @@ def _is_latest(view: _View, depth: int) -> bool:
 
 
 @inlined
+def _still_holds(view: _View, at: int, latest: int) -> bool:
+    """Whether the running total at `registers[at]` is of a first part of the run in hand."""
+    counts = view.counts
+    if counts[REBOUND] < counts[TOTALLED]:
+        counts[EPOCH], counts[TOTALLED] = counts[EPOCH] + 1, 0
+    counts[REBOUND] = INT_MAX
+    return (
+        view.registers[at + _EPOCH] == counts[EPOCH] + 1
+        and view.path[view.registers[at + _DEPTH]] >> VARIABLE_BITS <= latest
+    )
+
+
+@inlined
+def _keep(view: _View, at: int, depth: int, total: Total) -> None:
+    registers, counts = view.registers, view.counts
+    registers[at], registers[at + 1], registers[at + 2] = total
+    registers[at + _DEPTH], registers[at + _EPOCH] = depth, counts[EPOCH] + 1
+    counts[TOTALLED] = max(counts[TOTALLED], depth + 1)
+
+
+@inlined
 def _aggregate(instruction: np.record, view: _View) -> Value:
     function, column = instruction.mode, instruction.column
     latest = view.bound[instruction.variable]
     if latest < 0 or function == p.LAST_VALUE:
         return _load(view, latest, column)
-    depth, total = _first_depth(view, instruction.variable), (0, 0, 0)
+    at = 2 * instruction.constant - 2
+    if at >= 0 and _still_holds(view, at, latest):
+        registers = view.registers
+        depth, total = registers[at + _DEPTH], (registers[at], registers[at + 1], registers[at + 2])
+        if _is_latest(view, depth):
+            return finish(function, instruction.is_float, total)
+        depth += 1
+    else:
+        depth, total = _first_depth(view, instruction.variable), (0, 0, 0)
     while True:
         cell, state = _load(view, view.path[depth] >> VARIABLE_BITS, column)
         if function == p.FIRST_VALUE:
@@ -77,6 +120,8 @@ def _aggregate(instruction: np.record, view: _View) -> Value:
         if state == KNOWN or function == p.COUNT:
             total = fold(function, instruction.is_float, total, cell)
         if _is_latest(view, depth):
+            if at >= 0:
+                _keep(view, at, depth, total)
             return finish(function, instruction.is_float, total)
         depth += 1
 
@@ -137,6 +182,14 @@ def _result(instruction: np.record, view: _View, tried: int) -> Value:
     return _strict(instruction, view, a, b) if both_known else (0, UNKNOWN)
 
 
+@inlined
+def _is_one_of(code: np.ndarray, at: int, count: int, cell: int) -> bool:
+    while count > 1:
+        half = count >> 1
+        at, count = at + half * int(code[np.uint64(at + half)].constant <= cell), count - half
+    return count > 0 and code[np.uint64(at)].constant == cell
+
+
 @part
 def _run(code: np.ndarray, at: int, view: _View, tried: int) -> Value:
     registers = view.registers
@@ -149,6 +202,10 @@ def _run(code: np.ndarray, at: int, view: _View, tried: int) -> Value:
         if operation == p.SKIP_UNBOUND:
             if view.bound[instruction.variable] < 0:
                 return 0, SKIPPED
+        elif operation == p.ONE_OF:
+            count = int64(instruction.mode)
+            registers[2 * target] = int(_is_one_of(code, at, count, registers[2 * target]))
+            at += count
         elif operation == p.NEXT_EACH:
             if registers[2 * target + 1] != KNOWN or registers[2 * target] == 0:
                 return 0, KNOWN

@@ -9,6 +9,7 @@ from cepsim.events.kinds import Ints
 from cepsim.events.table import EventTable
 from cepsim.kernels.bits import ONE, Bits, first_in_both, has, lowest_bit, member_count, remove
 from cepsim.kernels.evaluate import evaluate
+from cepsim.kernels.guides import HASH
 from cepsim.kernels.jit import helper, inlined, int64, kernel, part, prefetch
 from cepsim.kernels.memory import empty
 from cepsim.kernels.numbers import KNOWN
@@ -19,7 +20,6 @@ _BLOCK_WORDS = 32  # filters take turns on this much of the slice, while it is i
 _BATCH_ROWS = 256
 _AHEAD = 32
 _SPARSE_GROUP = 4  # with fewer events than this to a group, most groups cannot match
-_HASH = np.uint64(0x9E3779B97F4A7C15)
 
 
 Indexes = NDArray[np.uint32]
@@ -105,8 +105,8 @@ def _number_by_hash(
     for index in range(len(kept)):
         position, hashed = np.uint64(events.start + kept[index]), np.uint64(0)
         for key in range(len(keys)):
-            hashed = (hashed ^ np.uint64(table[np.uint64(keys[key, 0]), position])) * _HASH
-            hashed = (hashed ^ hashed >> np.uint64(32)) * _HASH
+            hashed = (hashed ^ np.uint64(table[np.uint64(keys[key, 0]), position])) * HASH
+            hashed = (hashed ^ hashed >> np.uint64(32)) * HASH
         bucket = int64(hashed >> shift)
         while True:
             first = int64(buckets[np.uint64(bucket)]) - 1

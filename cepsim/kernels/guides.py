@@ -35,7 +35,7 @@ GUIDE = record(
     starts=np.int64,  # where in `Guides.words` the ranks of the buckets' first members are
     members=np.int64,  # likewise
     values=np.int64,
-    size=np.int64,  # how many members there are
+    count=np.int64,  # how many members there are
     leaves=np.int64,  # of the tree
     shift=np.int64,  # from a hash to its bucket
     strict=np.int64,  # 1 if a value that equals the pivot does not pass
@@ -107,7 +107,7 @@ def _nearest(words: Ints, guide: np.record, rank: int, least: int, backwards: in
 @part
 def _seek(words: Ints, guide: np.record, pivot: int, edge: int, backwards: int) -> int:
     """The nearest member that may pass, from `edge` on or else before it. With none, -1."""
-    bucket, low, high = edge >> ROW_SHIFT, 0, guide.size
+    bucket, low, high = edge >> ROW_SHIFT, 0, guide.count
     if guide.kind == EQUAL:
         bucket = _bucket_of(pivot, guide.shift)
         low, high = words[guide.starts + bucket], words[guide.starts + bucket + 1]
@@ -172,7 +172,7 @@ def _total(words: Ints, guide: np.record, start: int, stop: int) -> Total:
     if count == 0 or guide.kind == MEMBERS:
         return count, 0, 0
     if guide.kind == WHOLE_SUMS:
-        lows = guide.size + 1
+        lows = guide.count + 1
         return whole_total(
             count, words[last] - words[first], words[lows + last] - words[lows + first]
         )

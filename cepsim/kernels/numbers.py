@@ -82,8 +82,14 @@ def float_arithmetic(mode: int, a: float, b: float) -> Value:
 
 
 @inlined
+def whole_total(count: int, high: int, low: int) -> Total:
+    """An integer sum is kept exact, as the sums of its values' high and low halves."""
+    return count, high + (low >> 32), low & _LOW_HALF
+
+
+@inlined
 def fold(function: int, is_float: int, total: Total, cell: int) -> Total:
-    """Take one more value into an aggregate. An integer sum is kept exact, in two halves."""
+    """Take one more value into an aggregate."""
     count, high, low = total
     if function == MIN:
         low = cell if count == 0 else min(low, cell)
@@ -92,8 +98,7 @@ def fold(function: int, is_float: int, total: Total, cell: int) -> Total:
     elif is_float:
         low = from_float(to_float(low) + to_float(cell))
     else:
-        low += cell & _LOW_HALF
-        high, low = high + (cell >> 32) + (low >> 32), low & _LOW_HALF
+        return whole_total(count + 1, high + (cell >> 32), low + (cell & _LOW_HALF))
     return count + 1, high, low
 
 

@@ -4,6 +4,16 @@ import numpy as np
 
 from cepsim.kernels.bits import ALL, ONE, Bits, lowest_bit
 from cepsim.kernels.evaluate import evaluate
+from cepsim.kernels.guides import (
+    MEMBERS,
+    NO_GUIDE,
+    Guides,
+    guides_of,
+    kind_of,
+    patience_for,
+    skip_ahead,
+    skip_back,
+)
 from cepsim.kernels.jit import inlined, int64
 from cepsim.kernels.numbers import KNOWN, SKIPPED, UNKNOWN, Value, accepted
 from cepsim.kernels.state import CONDITIONS, VISITS, Partial, Rows
@@ -48,6 +58,13 @@ def passes(program: Program, rows: Rows, partial: Partial, first: int, stop: int
 
 
 @inlined
+def _rows_from(rows: Rows, visible: Bits, lane: np.uint32, row: int) -> np.uint64:
+    """A lane's visible rows in the word that holds `row`, from that one on."""
+    index = np.uint64(row >> 6)
+    return rows.lanes[lane, index] & visible[index] & ALL << np.uint64(row & 63)
+
+
+@inlined
 def first_qualifying(
     program: Program,
     rows: Rows,
@@ -59,8 +76,7 @@ def first_qualifying(
 ) -> int:
     """The first visible row from `start` on that qualifies for a step, or else `stop`."""
     lane, index = np.uint32(step.lane), start >> 6
-    word = rows.lanes[lane, np.uint64(index)] & visible[np.uint64(index)]
-    word &= ALL << np.uint64(start & 63)
+    word = _rows_from(rows, visible, lane, start)
     # The first comparison's other side is the same for every row, so it is worked out once.
     tests_from, column, accepts, pivot, hoisted = int64(step.tests_from), 0, 0, 0, False
     if tests_from < step.tests_to and program.tests[np.uint64(tests_from)].form != GENERAL:
@@ -74,8 +90,16 @@ def first_qualifying(
             lead.accepts,
             state == KNOWN,
         )
-    visits, row = 0, stop
+    visits, row, tries, patience = 0, stop, 0, patience_for(guides_of(rows), step, hoisted)
     while True:
+        tries += 1
+        if tries > patience:
+            row = (index << 6) + (lowest_bit(word) if word else 64)
+            row, tries = skip_ahead(guides_of(rows), step, pivot, row, stop), 0
+            if row == stop:
+                break
+            index = row >> 6
+            word = _rows_from(rows, visible, lane, row)
         if word == 0:
             index += 1
             if index << 6 >= stop:
@@ -96,3 +120,26 @@ def first_qualifying(
     partial.counts[VISITS] += visits
     partial.counts[CONDITIONS] += visits * hoisted
     return row
+
+
+@inlined
+def narrowed(
+    guides: Guides | None,
+    program: Program,
+    rows: Rows,
+    partial: Partial,
+    step: np.record,
+    bounds: tuple[int, int],
+    tries: int,
+) -> int:
+    """The end of a range that is searched backwards. Now and then the step's guide lowers it."""
+    start, stop = bounds
+    if guides is None:
+        return stop
+    if kind_of(guides, step) == NO_GUIDE or tries & guides.patience:
+        return stop
+    pivot, state = 0, KNOWN
+    if kind_of(guides, step) != MEMBERS:
+        lead = program.tests[np.uint32(step.tests_from)]
+        pivot, state = _pivot(program, rows, partial, lead, start)
+    return skip_back(guides, step, pivot, start, stop) if state == KNOWN else start

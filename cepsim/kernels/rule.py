@@ -6,9 +6,10 @@ import numpy as np
 
 from cepsim.kernels.bits import Bits, first_in_both, last_in_both
 from cepsim.kernels.edges import earliest_clock, first_after
+from cepsim.kernels.guides import NO_GUIDE, guides_of, kind_of, total_of
 from cepsim.kernels.jit import inlined, int64
 from cepsim.kernels.numbers import KNOWN, Total, Value, finish, fold
-from cepsim.kernels.qualify import first_qualifying, passes
+from cepsim.kernels.qualify import first_qualifying, narrowed, passes
 from cepsim.kernels.settle import add_head, has_room, publish
 from cepsim.kernels.state import (
     BINDING_COUNT,
@@ -81,11 +82,13 @@ def _select(
     stop: int,
 ) -> int:
     """Bind the row that a step selects among `start` up to `stop`, and return it, or else -1."""
-    step = program.steps[np.uint64(level)]
+    step, tries = program.steps[np.uint64(level)], 0
     while True:
         if level == 0 or step.policy == LAST:
             row = start if start < stop else -1
             if level:
+                stop = narrowed(guides_of(rows), program, rows, partial, step, (start, stop), tries)
+                tries += 1
                 row = last_in_both(
                     rows.lanes[np.uint32(step.lane)], history.unconsumed, start, stop
                 )
@@ -128,11 +131,14 @@ def _aggregate(
 ) -> None:
     step, total = program.steps[index], (0, 0, 0)
     row, stop = _range(rows, partial, step, history.first)
-    while True:
-        row = first_qualifying(program, rows, history.present, partial, step, row, stop)
-        if row == stop:
-            break
-        total, row = fold_row(rows, step, total, row), row + 1
+    if step.tests_from == step.tests_to and kind_of(guides_of(rows), step) != NO_GUIDE:
+        total = total_of(guides_of(rows), step, row, stop)
+    else:
+        while True:
+            row = first_qualifying(program, rows, history.present, partial, step, row, stop)
+            if row == stop:
+                break
+            total, row = fold_row(rows, step, total, row), row + 1
     register = index - program.entries[RULE_FILTERS] - 1
     partial.registers[register, 0], partial.registers[register, 1] = aggregate_value(step, total)
 

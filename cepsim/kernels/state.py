@@ -22,7 +22,10 @@ DONE, NEEDS_SCRATCH, NEEDS_OUTPUT, HALTED = range(4)
 # `Scratch.counts`: the work done so far, then the kernels' own bookkeeping.
 VISITS, CONDITIONS, PARTIALS, MATCHES = range(4)
 WORK_KINDS = 4
-PARKED, CANDIDATES, HORIZON, TALLY_HEAD, TALLY_LEFT, OVERFLOWED = range(WORK_KINDS, 10)
+PARKED, CANDIDATES, HORIZON, TALLY_HEAD, TALLY_LEFT = range(WORK_KINDS, 9)
+# Running totals cover the path up to TOTALLED. REBOUND is the least depth that was bound since one
+# was read. If that is among those they cover, they are void, and a new EPOCH starts.
+TOTALLED, REBOUND, EPOCH, OVERFLOWED = range(9, 13)
 
 # `Found.counts`.
 MATCH_COUNT, BINDING_COUNT = range(2)

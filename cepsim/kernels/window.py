@@ -21,6 +21,7 @@ from cepsim.kernels.state import (
     NEEDS_SCRATCH,
     PARKED,
     PARTIALS,
+    REBOUND,
     TALLY_HEAD,
     TALLY_LEFT,
     VARIABLE_BITS,
@@ -84,6 +85,7 @@ def bind(scratch: Scratch, depth: int, variable: int, row: int) -> None:
     scratch.shadowed[np.uint64(depth)] = partial.bound[np.uint32(variable)]
     partial.bound[np.uint32(variable)] = row
     partial.path[np.uint64(depth)] = row << VARIABLE_BITS | variable
+    partial.counts[REBOUND] = min(partial.counts[REBOUND], depth)
 
 
 @inlined

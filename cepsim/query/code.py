@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cepsim.events.kinds import Kind, store_floats
+from cepsim.events.kinds import INT_MAX, INT_MIN, Kind, store_floats
 from cepsim.query import plan as p
 from cepsim.query import syntax as s
 from cepsim.query.outline import mentions
@@ -36,10 +36,19 @@ class Coder:
         self.variables = variables
         self.repeated = repeated
         self.computed: dict[str, int] = {}  # a rule's aggregates, by their registers
+        self.running: dict[s.Aggregate, int] = {}  # a pattern's, by their totals' first registers
         self.reserved = reserved
         self.registers = reserved + 1
         self.instructions: list[tuple[int, ...]] = []
         self.slots = [types.events.ticks_slot, -1]
+
+    def keep_totals(self, parts: list[s.Expression]) -> None:
+        """Let these conditions' aggregates go on from their last value as a run grows."""
+        for leaf in (leaf for part in parts for leaf in mentions(part)):
+            if isinstance(leaf, s.Aggregate) and leaf not in self.running:
+                self.running[leaf] = self.reserved
+                self.reserved += p.RUNNING_REGISTERS
+        self.registers = self.reserved + 1
 
     def column(self, name: s.Name) -> int:
         slot = self.types.column(name).slot
@@ -108,9 +117,10 @@ class Coder:
                     column=self.column(node.name) if node.name else p.POSITION,
                     mode=p.FUNCTIONS[node.function],
                     is_float=self.is_float(node.name),
+                    constant=self.running.get(node, -1) + 1,
                 )
             case s.Operation():
-                self._operation(node, target)
+                self._operation(_as_list(node), target)
 
     def is_float(self, name: s.Name | None) -> bool:
         return name is not None and self.types.column(name).kind is Kind.FLOAT
@@ -129,6 +139,11 @@ class Coder:
         is_float = self.types.kind(node) is Kind.FLOAT
         if operator in s.COMPARISONS:
             self._compare(first, p.ACCEPTS[operator], others[0], target)
+        elif operator == "in" and (cells := self._cells(first, others)) is not None:
+            self._value(first, target)
+            self._emit(p.ONE_OF, target, mode=len(cells))
+            for cell in cells:
+                self._emit(p.CONSTANT, target, constant=cell)
         elif operator == "in":
             # The left side is evaluated once, and copied for each option.
             self._value(first, target)
@@ -152,6 +167,20 @@ class Coder:
                 self._emit({"and": p.AND, "or": p.OR, "corr": p.CORR}[operator], target)
             if not others:
                 self._emit({"not": p.NOT, "null": p.IS_NULL, "abs": p.ABS}[operator], target)
+
+    def _cells(self, left: s.Expression, options: list[s.Expression]) -> list[int] | None:
+        """The sorted cells for which `left` equals an option, if all of those are constants."""
+        constants = [each for each in options if isinstance(each, s.Literal | s.Duration)]
+        if len(constants) < len(options) or text_of(left) is not None:
+            return None
+        kind, equal, cells = self.types.kind(left), p.ACCEPTS["="], set()
+        for value in map(self.types.constant, constants):
+            if isinstance(value, str):
+                accepts, cell = self.against_text(kind, equal, value)
+                cells.update([cell] if accepts == equal else [])
+            elif (alike := float(value) if kind is Kind.FLOAT else int(value)) == value:
+                cells.add(stored(alike))
+        return sorted(cell for cell in cells if INT_MIN <= cell <= INT_MAX)
 
     def _compare(
         self, left: s.Expression, accepts: int, right: s.Expression, target: int, copy: int = -1
@@ -188,6 +217,19 @@ class Coder:
         rank, present = self.types.events.string_rank(text)
         # An absent string sorts just below the one at its rank.
         return (accepts if present else (accepts & 5) | (accepts & 4) >> 1), rank
+
+
+def _as_list(node: s.Operation) -> s.Operation:
+    """`a.x = 1 OR a.x = 2` as `a.x IN (1, 2)`; anything else as it is."""
+    lefts, options = set(), []
+    for operand in node.operands if node.operator == "or" else ():
+        match operand:
+            case s.Operation(operator="=" | "in", operands=(s.Attribute() as left, *listed)):
+                lefts.add(left)
+                options += listed
+            case _:
+                return node
+    return s.Operation(node.at, "in", (*lefts, *options)) if len(lefts) == 1 else node
 
 
 def text_of(node: s.Expression) -> str | None:

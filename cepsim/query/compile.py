@@ -22,6 +22,7 @@ from cepsim.query.outline import (
     PatternOutline,
     Role,
     RuleOutline,
+    conditions,
     mentions,
 )
 from cepsim.query.rules import range_steps
@@ -36,6 +37,7 @@ class Shortcuts:
     column_filters: bool = True
     key_groups: bool = True  # from equalities; PARTITION BY always groups
     look_ahead: bool = False  # rule events out by later ones, which no streaming engine can
+    guides: bool = False  # prepare for guides and running totals, whose upkeep is not counted
 
 
 def compile_plan(outline: Outline, events: EventTable, shortcuts: Shortcuts) -> p.Plan:
@@ -45,14 +47,16 @@ def compile_plan(outline: Outline, events: EventTable, shortcuts: Shortcuts) -> 
     keys = implied_keys(outline) if shortcuts.key_groups else []
     if isinstance(outline, RuleOutline):
         coder = Coder(types, variables, (), reserved=len(outline.aggregates))
-        table = StepTable(coder, keys, shortcuts.column_filters)
+        table = StepTable(coder, keys, shortcuts.column_filters, shortcuts.guides)
         entries, windowing = _rule_steps(outline, table)
         partition, clock = [], p.TICKS
     else:
         if outline.opener:
             variables[outline.opener.variable] = len(variables)
         coder = Coder(types, variables, outline.repeated)
-        table = StepTable(coder, keys, shortcuts.column_filters)
+        if shortcuts.guides:
+            coder.keep_totals(conditions(outline))
+        table = StepTable(coder, keys, shortcuts.column_filters, shortcuts.guides)
         entries, windowing = _pattern_steps(outline, table, shortcuts)
         partition, clock = list(outline.query.partition), _clock(outline)
     outputs = [coder.compile(output.value, Scope()) for output in outline.outputs]

@@ -33,6 +33,7 @@ UNBOUNDED = 2**31 - 1
 
 # One role of a query. A SET's members are adjacent, and so are a sequence's stages.
 STEP = record(
+    number=np.int32,  # its own index
     variable=np.int32,
     lane=np.int32,  # the rows that pass its type and its column filters
     tests_from=np.int32,
@@ -69,12 +70,12 @@ TEST = record(
 )
 
 # The evaluator's operations. Each leaves its result in register `target`; operands are there and
-# in the next register.
+# in the next register. ONE_OF is followed by its `mode` options, as CONSTANTs in rising order.
 (
     RETURN, CONSTANT, COPY, LOAD_TRIED, LOAD_BOUND, LOAD_CURRENT, AGGREGATE,
     SKIP_UNBOUND, FOR_EACH, NEXT_EACH, TO_FLOAT, INT_ARITHMETIC, FLOAT_ARITHMETIC, ABS,
-    COMPARE, COMPARE_INT_FLOAT, COMPARE_FLOAT_INT, AND, OR, NOT, IS_NULL, CORR,
-) = range(22)  # fmt: skip
+    COMPARE, COMPARE_INT_FLOAT, COMPARE_FLOAT_INT, AND, OR, NOT, IS_NULL, CORR, ONE_OF,
+) = range(23)  # fmt: skip
 ADD, SUBTRACT, MULTIPLY, DIVIDE, MODULO = range(5)
 ARITHMETIC = {"+": ADD, "-": SUBTRACT, "*": MULTIPLY, "/": DIVIDE, "%": MODULO}
 INSTRUCTION = record(
@@ -84,8 +85,9 @@ INSTRUCTION = record(
     column=np.int32,
     mode=np.int32,  # which arithmetic, comparison or aggregate; or a register; or a jump
     is_float=np.int32,
-    constant=np.int64,
+    constant=np.int64,  # for AGGREGATE, one more than the register of its running total, or 0
 )
+RUNNING_REGISTERS = 3  # hold one running total
 
 # A lane starts empty. Its filters add, keep or remove the events with `low <= cell <= high`.
 ADD_RANGE, KEEP_RANGE, REMOVE_RANGE = range(3)

@@ -24,10 +24,13 @@ _EVERYTHING = Range(p.ADD_RANGE, 0, INT_MIN, INT_MAX)
 
 
 class StepTable:
-    def __init__(self, coder: Coder, keys: list[s.Name], column_filters: bool) -> None:
+    def __init__(
+        self, coder: Coder, keys: list[s.Name], column_filters: bool, equalities_first: bool
+    ) -> None:
         self.coder = coder
         self.keys = keys  # implied ones, whose equalities grouping settles
         self.column_filters = column_filters
+        self.equalities_first = equalities_first
         self.steps: list[dict[str, int]] = []
         self.tests: list[tuple[int, ...]] = []
         self.lanes: dict[tuple[tuple[Range, ...], tuple[int, ...]], int] = {}
@@ -48,11 +51,20 @@ class StepTable:
         return self.add_checks(parts, Scope(name, unsure), variable=variable, lane=lane, **fields)
 
     def add_checks(self, parts: list[s.Expression], scope: Scope, **fields: int) -> int:
-        tests = sorted((self._test(part, scope) for part in parts), key=lambda test: test[0])
+        tests = sorted((self._test(part, scope) for part in parts), key=self._urgency)
         span = {"tests_from": len(self.tests), "tests_to": len(self.tests) + len(tests)}
         self.tests += tests
-        self.steps.append(fields | span)
+        self.steps.append(fields | span | {"number": len(self.steps)})
         return len(self.steps) - 1
+
+    def _urgency(self, test: tuple[int, ...]) -> tuple[int, int]:
+        """Cheap tests come first. But only the first can have a guide, and an equality on a column
+        of many values gains most by one."""
+        form, column, accepts, *_ = test
+        if self.equalities_first and form != p.GENERAL and accepts == p.ACCEPTS["="]:
+            slot, columns = self.coder.slots[column], self.coder.types.events.columns.values()
+            return min(each.least - each.most for each in columns if each.slot == slot), form
+        return 1, form
 
     def lane(self, role: Role, implied: Sequence[Range] = ()) -> int:
         """The lane of the events that pass a role's type and its one-event conditions."""

@@ -62,7 +62,12 @@ class Expressions:
             return f"{own}.{choices.pick(self.numeric)} {comparator} {self.number([other], 2)}"
         if shape == 2:
             options = [self.constant(attribute), f"{other}.{attribute}", self.constant(attribute)]
-            listed = ", ".join(options[: choices.number(1, 3)])
+            if choices.chance(0.5):
+                options = [self.constant(attribute) for _ in range(5)]
+            options = options[: choices.number(1, len(options))]
+            if choices.chance(0.25):
+                return f"({' OR '.join(f'{own}.{attribute} = {each}' for each in options)})"
+            listed = ", ".join(options)
             return f"{own}.{attribute} {choices.pick(['IN', 'NOT IN'])} ({listed})"
         if shape == 3:
             tests = ["IS NOT NULL"] + ["IS NULL"] * ("nulls" in self.features)
