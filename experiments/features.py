@@ -44,13 +44,17 @@ class Bench(NamedTuple):
         return [case for case in cases.items() if any(text in case[0] for text in self.only)]
 
 
+def _timing(work: Callable[[], Any]) -> Timing:
+    started = time.process_time()
+    wall_s, outcome = timed(work)
+    return Timing(wall_s, time.process_time() - started, outcome)
+
+
 def _best(work: Callable[[], Any]) -> Timing:
     """Of up to five runs, within about a second."""
     runs: list[Timing] = []
     while len(runs) < 5 and sum(run.wall_s for run in runs) < 0.7:
-        started = time.process_time()
-        wall_s, outcome = timed(work)
-        runs.append(Timing(wall_s, time.process_time() - started, outcome))
+        runs.append(_timing(work))
     return min(runs, key=lambda run: run.wall_s)
 
 
@@ -137,16 +141,21 @@ def _uses(folder: Path) -> dict[str, Callable[[cepsim.Result], Any]]:
     return {"to_arrow": cepsim.Result.to_arrow, "to_records": cepsim.Result.to_records, **files}
 
 
+def _using(use: Callable[[cepsim.Result], Any], query: str, events: EventTable) -> Timing:
+    """A result keeps its tables, so each use gets a new one. The outcome is its size."""
+    results = [cepsim.run(query, events) for _ in range(2)]
+    timings = (_timing(partial(use, each))._replace(outcome=len(each)) for each in results)
+    return min(timings)
+
+
 def outputs(bench: Bench) -> None:
     queries = {"ids": shop.SEQUENCE, "values": shop.RETURNING, "lists": shop.RUN}
     for kind, query in bench.chosen(queries):
         for name, use in _uses(bench.folder).items():
-            seconds = []
-            for count in (_SMALL, bench.large):
-                results = [cepsim.run(query, _events(count)) for _ in range(2)]
-                seconds.append(min(timed(partial(use, result))[0] for result in results))
-            rate = len(results[0]) / seconds[1]
-            figure = f"{seconds[0] * 1e3:.1f} ms for {_SMALL:,}; {rate / 1e6:.2f} M matches/s"
+            few, many = (_using(use, query, _events(n)) for n in (_SMALL, bench.large))
+            rate, cpu_ns = many.outcome / many.wall_s, many.cpu_s / many.outcome * 1e9
+            figure = f"{few.wall_s * 1e3:.1f} ms for {_SMALL:,}; {rate / 1e6:.2f} M matches/s"
+            figure += f" ({cpu_ns:,.0f} ns of CPU each)"
             bench.targets.report(f"{name}, {kind}", figure, name != ".jsonl" or rate >= 1e6)
         small, large = _file(bench.folder, _SMALL), _file(bench.folder, bench.large)
         api_s = _best(lambda: len(cepsim.run(query, large))).wall_s  # noqa: B023

@@ -15,6 +15,7 @@ from cepsim.results.jsonl import json_lines, json_text
 from cepsim.results.tables import iso_text
 
 SUFFIXES = (".jsonl", ".csv", ".parquet")
+_TEXTS = pa.string(), pa.large_string()
 
 # A spreadsheet would run these as formulas. A leading apostrophe keeps them text.
 _FORMULA = r"^('*[-+=@\t\r])"
@@ -89,7 +90,9 @@ def write_table(table: pa.Table, file: BinaryIO, suffix: str, header: bool = Tru
     import pyarrow.parquet
 
     if suffix.lower() == ".parquet":
-        pyarrow.parquet.write_table(table, file)
+        # Ids seldom repeat, and trying a dictionary on them would double the time.
+        texts = [field.name for field in table.schema if field.type in _TEXTS]
+        pyarrow.parquet.write_table(table, file, use_dictionary=texts)
     else:
         options = pyarrow.csv.WriteOptions(include_header=header)
         cells = [_csv_cells(column.combine_chunks()) for column in table.columns]
@@ -97,6 +100,6 @@ def write_table(table: pa.Table, file: BinaryIO, suffix: str, header: bool = Tru
 
 
 def _csv_cells(column: pa.Array) -> pa.Array:
-    if column.type in (pa.string(), pa.large_string()):
+    if column.type in _TEXTS:
         return pc.replace_substring_regex(column, _FORMULA, r"'\1")
     return json_text(column) if pa.types.is_nested(column.type) else iso_text(column)

@@ -1,5 +1,6 @@
 """`Result`: what a run gives back."""
 
+import gc
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from os import PathLike
@@ -57,7 +58,14 @@ class Result:
         return {answer.query: answer.table() for answer in self._answers}
 
     def to_records(self) -> list[dict[str, Any]]:
-        return list(self)
+        # Records hold no cycles, and searching them for some would take twice as long again.
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return list(self)
+        finally:
+            if was_collecting:
+                gc.enable()
 
     def to_arrow(self) -> pa.Table:
         """A row for each match: `query`, `window`, `events.<variable>` and `values.<name>`."""

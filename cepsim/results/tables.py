@@ -1,6 +1,7 @@
 """One query's matches as an Arrow table: `window`, `events.<variable>` and `values.<name>`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -46,21 +47,33 @@ def _windows(plan: Plan, matches: Matches, events: EventTable) -> np.ndarray:
     return names if plan.windowing.kind == HOPPING else events.ids[names]
 
 
-def table_of_arrays(plan: Plan, matches: Matches, events: EventTable) -> pa.Table:
-    heads, count = matches.heads, len(matches.heads)
-    columns = {"window": pa.array(_windows(plan, matches, events))}
-    ids = events.ids[matches.bindings >> VARIABLE_BITS]
-    variables = (matches.bindings & VARIABLE_MASK).astype(np.uint16)
-    by_variable = np.argsort(variables, kind="stable")
-    owners = np.repeat(np.arange(count), heads[:, LENGTH])
-    ends = np.cumsum(np.bincount(variables, minlength=len(plan.outline.variables)))
-    for name, chosen in zip(plan.outline.variables, np.split(by_variable, ends[:-1]), strict=True):
+def _bound(plan: Plan, matches: Matches, events: EventTable) -> Iterator[pa.Array]:
+    """Each variable's ids."""
+    count, names = len(matches.heads), plan.outline.variables
+    ids, variables = events.ids[matches.bindings >> VARIABLE_BITS], matches.bindings & VARIABLE_MASK
+    is_regular = not plan.outline.repeated and len(ids) == count * len(names)
+    if is_regular and (variables.reshape(count, len(names)) == np.arange(len(names))).all():
+        yield from (pa.array(ids[number :: len(names)]) for number in range(len(names)))
+        return
+    by_variable = np.argsort(variables.astype(np.uint16), kind="stable")
+    owners = np.repeat(np.arange(count), matches.heads[:, LENGTH])
+    ends = np.cumsum(np.bincount(variables, minlength=len(names)))
+    for name, chosen in zip(names, np.split(by_variable, ends[:-1]), strict=True):
+        if name not in plan.outline.repeated and len(chosen) == count:
+            yield pa.array(ids[chosen])
+            continue
         held = np.bincount(owners[chosen], minlength=count)
         offsets, absent = np.concatenate([[0], np.cumsum(held)]), held == 0
         if name in plan.outline.repeated:
-            column = pa.LargeListArray.from_arrays(offsets, ids[chosen], mask=pa.array(absent))
+            yield pa.LargeListArray.from_arrays(offsets, ids[chosen], mask=pa.array(absent))
         else:
-            column = pa.array(ids[chosen]).take(pa.array(offsets[:-1], mask=absent))
+            yield pa.array(ids[chosen]).take(pa.array(offsets[:-1], mask=absent))
+
+
+def table_of_arrays(plan: Plan, matches: Matches, events: EventTable) -> pa.Table:
+    heads, count = matches.heads, len(matches.heads)
+    columns = {"window": pa.array(_windows(plan, matches, events))}
+    for name, column in zip(plan.outline.variables, _bound(plan, matches, events), strict=True):
         columns[EVENTS_PREFIX + name] = column
     for index, value in enumerate(plan.values):
         cells, states = heads[:, VALUES + 2 * index].copy(), heads[:, VALUES + 2 * index + 1]
@@ -112,7 +125,9 @@ def iso_text(column: pa.Array) -> pa.Array:
     text = pc.replace_substring(
         column.cast(pa.timestamp(column.type.unit)).cast(pa.string()), " ", "T"
     )
-    return pc.replace_substring_regex(text, r"\.0*$|(\.\d*[1-9])0*$|(:\d\d)$", r"\1\2Z")
+    if column.type.unit != "s":
+        text = pc.ascii_rtrim(pc.ascii_rtrim(text, "0"), ".")
+    return pc.binary_join_element_wise(text, "Z", "")
 
 
 def short_offsets(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -122,11 +137,19 @@ def short_offsets(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return column.cast(pa.string()) if column.type == pa.large_string() else column
 
 
+def _objects_of(column: pa.ChunkedArray) -> list[Any]:
+    if not pa.types.is_large_list(column.type) or column.null_count:
+        return iso_text(column).to_pylist()
+    # Arrow would make an array of each list first.
+    items, ends = pc.list_flatten(column).to_pylist(), np.cumsum(pc.list_value_length(column))
+    return [items[start:stop] for start, stop in pairwise([0, *ends.tolist()])]
+
+
 def records_of(query: str, table: pa.Table) -> list[dict[str, Any]]:
     def objects(prefix: str) -> Iterable[dict[str, Any]]:
         names = [name for name in table.column_names if name.startswith(prefix)]
         keys = [name.removeprefix(prefix) for name in names]
-        rows = zip(*(iso_text(table[name]).to_pylist() for name in names), strict=True)
+        rows = zip(*(_objects_of(table[name]) for name in names), strict=True)
         return (dict(zip(keys, row, strict=True)) for row in rows)
 
     bound = objects(EVENTS_PREFIX)
