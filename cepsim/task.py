@@ -30,7 +30,7 @@ from cepsim.query.outline import Outline, attributes
 from cepsim.query.plan import Plan
 from cepsim.query.read import read_queries
 from cepsim.reference import spec
-from cepsim.reference.engine import SHORTCUTS, Reference, available_threads
+from cepsim.reference.engine import SHORTCUTS, available_threads, match_all
 from cepsim.reference.spec.values import Overflow, TooMany
 from cepsim.results.pictures import Drawing
 from cepsim.results.result import Answer, Result
@@ -170,10 +170,8 @@ class Task:
     ) -> list[Matches]:
         allowance, threads = Allowance(self.max_match_mb), threads or available_threads()
         advance = _counter(progress, len(self.events) * len(self.plans))
-        references = [
-            Reference(plan, self.events, allowance, advance, slice_events) for plan in self.plans
-        ]
-        return _interruptibly(lambda: [each.run(threads) for each in references], allowance)
+        given = self.plans, self.events, allowance, advance, threads, slice_events
+        return _interruptibly(partial(match_all, *given), allowance)
 
     def answers(self, plans: list[Plan], found: list[Matches]) -> list[Answer]:
         for plan, matches in zip(plans, found, strict=True):

@@ -21,7 +21,7 @@ from cepsim.events.kinds import Ints
 from cepsim.events.table import EventTable
 from cepsim.kernels.bits import all_rows
 from cepsim.kernels.cut import Owned, distinct_windows, end_early
-from cepsim.kernels.gather import gather
+from cepsim.kernels.gather import Indexes, gather
 from cepsim.kernels.matches import Matches, collect, joined
 from cepsim.kernels.state import (
     DONE,
@@ -39,6 +39,7 @@ from cepsim.reference.assemble import Map, Piece, assemble, openings, piece_of
 from cepsim.reference.guiding import searching_steps, with_guides
 from cepsim.reference.headcount import Forecast, Search, check_window, match_bytes
 from cepsim.reference.loop import INDEX_MASK, hide, loop_over
+from cepsim.reference.sieve import Sieve, gather_among
 from cepsim.reference.slices import bands, reach, slices
 
 SHORTCUTS = Shortcuts(look_ahead=True, guides=True)
@@ -75,17 +76,23 @@ class Reference:
         allowance: Allowance,
         progress: Callable[[float], None] = lambda events: None,
         slice_events: int = 0,
+        positions: Ints | None = None,
     ) -> None:
         """`slice_events` is for tests on short streams, to which it gives what long ones have:
-        slices, of that length, and guides."""
+        slices, of that length, and guides. `positions` are a `Sieve`'s."""
         self.plan, self.events, self.allowance = plan, events, allowance
         self.progress, self.slice_events = progress, slice_events
+        self._gather: Callable[..., tuple[Rows, Indexes]] = gather
+        self._least_slice = _LEAST_SLICE
+        if positions is not None:
+            self._gather = partial(gather_among, positions=positions)
+            self._least_slice *= len(events) // (len(positions) + 1) + 1
         self._local = threading.local()
         self._expected = 0.5, 0.5 * min(len(plan.outline.variables), 8)  # for each window
 
     def run(self, threads: int) -> Matches:
         plan, total = self.plan, len(self.events)
-        least, cut = self.slice_events or _LEAST_SLICE, self._slices(total)
+        least, cut = self.slice_events or self._least_slice, self._slices(total)
         unsliceable = len(cut) < 2 * threads or plan.consumes
         self._forecast = self._forecast_for(cut, threads)
         with _threads(threads) as spread:
@@ -97,7 +104,8 @@ class Reference:
                 if len(cut) < threads:
                     cut = self._slices(total // (2 * threads))
                 pieces = [(piece,) for piece in self._pieces(plan, cut, spread, 1)]
-            is_large = sum(len(x.matches.heads) for each in pieces for x in each) > least
+            large = self.slice_events or _LEAST_SLICE
+            is_large = sum(len(x.matches.heads) for each in pieces for x in each) > large
             return assemble(plan, pieces, spread if is_large else map)
 
     def own(self, owned: Owned, consumed: Ints = _NOTHING) -> Share:
@@ -113,7 +121,7 @@ class Reference:
         if size := self.slice_events:
             total = len(self.events)
             return [(start, min(start + size, total)) for start in range(0, total, size)]
-        return list(slices(self.plan, self.events, _LEAST_SLICE, most))
+        return list(slices(self.plan, self.events, self._least_slice, most))
 
     def _pieces(self, plan: Plan, cut: list[Owned], spread: Map, share: float) -> list[Piece]:
         def match(prepared: _Prepared, consumed: Ints = _NOTHING) -> tuple[Piece, Ints]:
@@ -131,7 +139,7 @@ class Reference:
 
     def _prepare(self, plan: Plan, owned: Owned, share: float = 1) -> _Prepared:
         self.allowance.check()
-        rows, starts = gather(plan, self.events, *reach(plan, self.events, owned))
+        rows, starts = self._gather(plan, self.events, *reach(plan, self.events, owned))
         windows, until = distinct_windows(plan, rows, starts, owned), plan.windowing.until
         guided = partial(with_guides, plan, rows, windows, always=self.slice_events > 0)
         if until >= 0:
@@ -200,6 +208,19 @@ class Reference:
                 return all(size <= room for size in accumulate(spread(partial(count, room), cut)))
 
         return Forecast(self.plan, self.allowance, sum(stop - start for start, stop in cut), fits)
+
+
+def match_all(
+    plans: Sequence[Plan],
+    events: EventTable,
+    allowance: Allowance,
+    progress: Callable[[float], None],
+    threads: int,
+    slice_events: int,
+) -> list[Matches]:
+    sieve = Sieve(plans, events, always=slice_events > 0)
+    shared = events, allowance, progress, slice_events
+    return [Reference(plan, *shared, sieve.positions(plan)).run(threads) for plan in plans]
 
 
 @contextmanager
