@@ -11,6 +11,7 @@ from tests.support import stream
 
 EVENTS = stream("ABC", price=[1, 2, 3], name=["p", "q", "r"])
 AB = "PATTERN SEQ(A a, B b)"
+WIDEST = ", ".join(f"OR(A a{i}, B b{i})" for i in range(8))
 
 
 def test_an_error_gives_line_column_caret_and_suggestion():
@@ -70,6 +71,15 @@ def test_an_error_gives_line_column_caret_and_suggestion():
             f"PATTERN SEQ({', '.join(f'OR(A a{i}, B b{i})' for i in range(40))}) WITHIN 5",
             "256 alternatives",
         ),
+        (
+            f"PATTERN SEQ({WIDEST}, {', '.join(f'A c{i}' for i in range(32))}) WITHIN 5",
+            "10,000 steps",
+        ),
+        (f"PATTERN SEQ({WIDEST}) WITHIN 5;" * 123, "over 250,000 steps and operands"),
+        (f"PATTERN SEQ({WIDEST}, C) WHERE C.price IN (0{',1' * 999}) WITHIN 5", "over 250,000"),
+        (f"PATTERN SEQ({', '.join(f'A a{i}' for i in range(1001))}) WITHIN 5", "1,000 variables"),
+        ("PATTERN A{1000001} a WITHIN 5", "from 1 to 1,000,000"),
+        (f"{AB} WHERE a.{'x' * 9999} > 1 WITHIN 5", r"'x{199}\.\.\.x+'"),
         (" " * 300_000, "the limit is 200,000"),
     ],
     ids=lambda value: value[:50],

@@ -6,7 +6,7 @@ from math import prod
 
 from cepsim.errors import did_you_mean
 from cepsim.query import syntax as s
-from cepsim.query.limits import MAX_ALTERNATIVES, MAX_FLAT_STEPS, MAX_VARIABLES
+from cepsim.query.limits import MAX_ALTERNATIVES, MAX_FLAT_STEPS, MAX_VARIABLES, Terms
 from cepsim.query.outline import (
     Alternative,
     Negation,
@@ -18,7 +18,7 @@ from cepsim.query.outline import (
 )
 
 
-def outline_pattern(query: s.PatternQuery) -> PatternOutline:
+def outline_pattern(query: s.PatternQuery, terms: Terms) -> PatternOutline:
     window = query.window
     _check_window(window)
     declared = list(_declared(query.pattern))
@@ -28,8 +28,7 @@ def outline_pattern(query: s.PatternQuery) -> PatternOutline:
     check_unique([s.Name(step.at, step.variable) for step in declared + bounds], "a variable")
     check_unique([output.name for output in query.outputs], "a value")
     flat = _flatten(query.pattern)
-    if sum(map(len, flat)) > MAX_FLAT_STEPS:
-        raise query.pattern.at.error(f"The alternatives have over {MAX_FLAT_STEPS:,} steps in all.")
+    terms.add(sum(len(getattr(item, "members", [item])) for item in chain(*flat)), query.pattern.at)
     positive = [step.variable for step in declared if not step.negated]
     for name in query.consume or ():
         if name.text not in positive:
@@ -46,9 +45,10 @@ def outline_pattern(query: s.PatternQuery) -> PatternOutline:
         outputs=query.outputs,
     )
     steps = {step.variable: step for step in declared + bounds}
+    placers = [_Placer(alternative) for alternative in outline.alternatives]
     for part in _split(query.where):
         _check_mentions(part, steps)
-        _place(part, outline, steps)
+        terms.add(_place(part, outline, steps, placers) * sum(1 for _ in s.leaves(part)), part.at)
     for output in query.outputs:
         _check_mentions(output.value, steps)
         _check_output(output.value, outline, steps)
@@ -82,7 +82,10 @@ def _flatten(pattern: s.Pattern) -> list[list[s.Step | s.Set]]:
     is_or = isinstance(pattern, s.Or)
     if (sum if is_or else prod)(map(len, choices)) > MAX_ALTERNATIVES:
         raise pattern.at.error(f"This pattern has more than {MAX_ALTERNATIVES} alternatives.")
-    return list(chain(*choices)) if is_or else [list(chain(*pick)) for pick in product(*choices)]
+    flat = list(chain(*choices)) if is_or else [list(chain(*pick)) for pick in product(*choices)]
+    if sum(map(len, flat)) > MAX_FLAT_STEPS:
+        raise pattern.at.error(f"The alternatives have over {MAX_FLAT_STEPS:,} steps in all.")
+    return flat
 
 
 def _role(step: s.Step) -> Role:
@@ -139,7 +142,10 @@ def _check_output(value: s.Expression, outline: PatternOutline, steps: dict[str,
             )
 
 
-def _place(part: s.Expression, outline: PatternOutline, steps: dict[str, s.Step]) -> None:
+def _place(
+    part: s.Expression, outline: PatternOutline, steps: dict[str, s.Step], placers: list["_Placer"]
+) -> int:
+    """Returns how many places the part went to."""
     leaves = mentions(part)
     names = {leaf.variable for leaf in leaves}
     if not names:
@@ -156,16 +162,18 @@ def _place(part: s.Expression, outline: PatternOutline, steps: dict[str, s.Step]
     if outline.until and outline.until.variable in names:
         _check_until(part, outline.until, outline)
         outline.until.parts.append(part)
-        return
+        return 1
     if outline.opener:
         names.discard(outline.opener.variable)
         if not names:
             outline.opener.parts.append(part)
-            return
-    placed = [_place_in(each, part, names) for each in outline.alternatives]
-    if not any(placed):
+            return 1
+    leaves = list(dict.fromkeys(leaf for leaf in leaves if leaf.variable in names))
+    places = sum(placer.place(part, names, leaves) for placer in placers)
+    if not places:
         listed = " and ".join(sorted(names))
         raise part.at.error(f"No alternative of the OR has {listed} together.")
+    return places
 
 
 def _check_until(part: s.Expression, until: Role, outline: PatternOutline) -> None:
@@ -184,27 +192,32 @@ def _check_until(part: s.Expression, until: Role, outline: PatternOutline) -> No
             )
 
 
-def _place_in(alternative: Alternative, part: s.Expression, names: set[str]) -> bool:
-    stage_of = alternative.stage_of()
-    negations = {negation.role.variable: negation.role for negation in alternative.negations}
-    if not names <= stage_of.keys() | negations.keys():
-        return False
-    leaves = [leaf for leaf in mentions(part) if leaf.variable in names]
-    if owners := [negations[name] for name in names & negations.keys()]:
-        destinations = [owners[0].parts]
-    else:
-        latest = max(stage_of[leaf.variable] + isinstance(leaf, s.Aggregate) for leaf in leaves)
-        if latest < len(alternative.stages):
-            members = alternative.stages[latest].members
+class _Placer:
+    """Gives parts to the steps of one alternative."""
+
+    def __init__(self, alternative: Alternative) -> None:
+        self.alternative, self.stage_of = alternative, alternative.stage_of()
+        self.negations = {each.role.variable: each.role for each in alternative.negations}
+        self.variables = self.stage_of.keys() | self.negations.keys()
+
+    def place(
+        self, part: s.Expression, names: set[str], leaves: list[s.Attribute | s.Aggregate]
+    ) -> int:
+        if not names <= self.variables:
+            return 0
+        stages = self.alternative.stages
+        owners = [self.negations[name] for name in names & self.negations.keys()]
+        if not owners:
+            latest = max(self.stage_of[x.variable] + isinstance(x, s.Aggregate) for x in leaves)
+            members = stages[latest].members if latest < len(stages) else []
             owners = [member for member in members if member.variable in names] or members
-        destinations = [owner.parts for owner in owners] or [alternative.final_parts]
-    for leaf in leaves:
-        is_own = any(owner.variable == leaf.variable for owner in owners)
-        if isinstance(leaf, s.Attribute) and leaf.previous and not is_own:
-            raise leaf.at.error(
-                f"PREV works only in a condition that belongs to '{leaf.variable}', "
-                "and this one also mentions a later step, an aggregate or a negation."
-            )
-    for parts in destinations:
-        parts.append(part)
-    return True
+        for leaf in leaves:
+            is_previous = isinstance(leaf, s.Attribute) and leaf.previous
+            if is_previous and not any(owner.variable == leaf.variable for owner in owners):
+                raise leaf.at.error(
+                    f"PREV works only in a condition that belongs to '{leaf.variable}', "
+                    "and this one also mentions a later step, an aggregate or a negation."
+                )
+        for parts in [owner.parts for owner in owners] or [self.alternative.final_parts]:
+            parts.append(part)
+        return max(len(owners), 1)

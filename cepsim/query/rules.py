@@ -34,14 +34,15 @@ def _check_outputs(rule: s.Rule) -> None:
     assigned = [output.name for output in rule.outputs]
     check_unique(assigned, "a value")
     check_unique(list(rule.declared), "a value")
+    undeclared, unassigned = set(assigned) - set(rule.declared), set(rule.declared) - set(assigned)
     for name in assigned:
-        if name not in rule.declared:
+        if name in undeclared:
             hint = did_you_mean(
                 name.text, (known.text for known in rule.declared), "declared values"
             )
             raise name.at.error(f"define does not declare '{name.text}'. {hint}")
     for name in rule.declared:
-        if name not in assigned:
+        if name in unassigned:
             raise name.at.error(f"'{name.text}' gets no value. Add 'where {name.text} = ...'.")
 
 

@@ -1,10 +1,12 @@
 """Places in a query's text, and errors that point at them."""
 
+import re
 from typing import NamedTuple
 
 from cepsim.errors import CepsimError
 
 _CONTEXT = 60  # characters shown on each side of a fault in a long line
+_LONG_WORD = re.compile(r"(\S{200})\S+(\S{20})")
 
 
 class Text(NamedTuple):
@@ -29,6 +31,7 @@ class Span(NamedTuple):
         shown = line[cut : column + _CONTEXT]
         width = max(1, min(self.end - self.start, len(shown) - (column - cut)))
         number = content.count("\n", 0, self.start) + 1
+        message = _LONG_WORD.sub(r"\1...\2", message)
         return CepsimError(
             f"{self.text.name}, line {number}, column {column + 1}: {message}\n"
             f"  {shown}\n  {' ' * (column - cut)}{'^' * width}"
