@@ -18,8 +18,8 @@ from cepsim.query.outline import (
 )
 
 
-def outline_pattern(query: s.PatternQuery, terms: Terms) -> PatternOutline:
-    window = query.window
+def outline_pattern(query: s.PatternQuery, terms: Terms | None = None) -> PatternOutline:
+    window, terms = query.window, terms or Terms()
     _check_window(window)
     declared = list(_declared(query.pattern))
     bounds = [step for step in (window.opener, window.until) if step]

@@ -9,9 +9,7 @@ from cepsim.query.syntax import Query, Rule
 
 
 def outline_of(query: Query, terms: Terms | None = None) -> Outline:
-    if isinstance(query, Rule):
-        return outline_rule(query)
-    return outline_pattern(query, terms or Terms())
+    return outline_rule(query) if isinstance(query, Rule) else outline_pattern(query, terms)
 
 
 def read_queries(text: str, name: str = "query") -> tuple[Outline, ...]:

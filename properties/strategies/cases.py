@@ -7,6 +7,7 @@ from cepsim.events.disorder import Disorder, read_model
 from cepsim.properties.case import Case
 from cepsim.properties.features import ALL_FEATURES, accepted_features
 from cepsim.properties.strategies.choices import Choices
+from cepsim.properties.strategies.dates import undated
 from cepsim.properties.strategies.domains import Domains
 from cepsim.properties.strategies.machines import (
     pick_cores,
@@ -79,6 +80,7 @@ def cases(
     """
     model = read_model(disorder)
     allowed = features if query else _allowed(features, engine)
+    query, moments = undated(query) if query else (None, [])
     given = read_queries(query) if query else ()
     given_domains = Domains(given)
 
@@ -91,7 +93,7 @@ def cases(
             text, outlines, chosen = _query(choices, allowed, engine)
             domains = Domains(outlines, conventional=True)
         writer = StreamWriter(choices, outlines, domains, chosen, model)
-        events, slack, time_unit = writer.write(tiny)
+        events, slack, time_unit = writer.write(tiny, moments)
         choices.fresh()
         if engine is None:
             sliced = {

@@ -69,7 +69,8 @@ class StreamWriter:
         types = list(dict.fromkeys([*named, "Other"]))
         self.fitter = Fitter(choices, domains, features, types, time)
 
-    def write(self, tiny: bool = False) -> Stream:
+    def write(self, tiny: bool = False, moments: Sequence[int] = ()) -> Stream:
+        """It starts near one of the `moments`, if there are any."""
         choices = self.choices
         most = _MOST_WITH_SUBSETS if any(map(_has_subsets, self.queries)) else _MOST_EVENTS
         episodes: list[Episode] = []
@@ -77,6 +78,7 @@ class StreamWriter:
         for _ in range(choices.pick([1, 2] if tiny else [1, 2, 2, 3, 3, 4])):
             choices.fresh()
             start = self._near(choices.pick(rows)["ts"]) if rows else choices.pick([0, 1, 7, -5])
+            start += choices.pick(moments) if moments and not rows else 0
             episodes.append(self._episode(choices.pick(self.queries), start, rows))
             if len(episodes) > 1 and len(rows) + len(episodes[-1].rows) > (5 if tiny else most):
                 episodes.pop()
