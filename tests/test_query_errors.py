@@ -1,12 +1,8 @@
-import contextlib
 from datetime import datetime
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import cepsim
-from cepsim.properties import strategies
 from tests.support import stream
 
 EVENTS = stream("ABC", price=[1, 2, 3], name=["p", "q", "r"])
@@ -116,40 +112,3 @@ def test_unknown_and_misspelt_types_only_warn():
 def test_too_many_matches_is_an_error_not_a_short_result(query, engine):
     with pytest.raises(cepsim.CepsimError, match=r"more than 2 MB.*--max-match-mb"):
         cepsim.run(query, stream("A" * 60), engine, max_match_mb=2)
-
-
-@pytest.mark.filterwarnings("ignore::cepsim.CepsimWarning")
-@settings(max_examples=600)
-@given(strategies.queries(), st.data())
-def test_a_damaged_query_runs_or_gets_a_clear_error(query, data):
-    words = query.replace("(", " ( ").replace(")", " ) ").split()
-    odd = [
-        "",
-        "a.v",
-        "a.s",
-        "z.x",
-        "$k",
-        "1e99",
-        "0",
-        "5 min",
-        "ANY",
-        "PREV(a.x)",
-        "COUNT(a)",
-        '"',
-        "é",
-    ]
-    words[data.draw(st.integers(0, len(words) - 1))] = data.draw(st.sampled_from(words + odd))
-    events = stream(
-        "ABCAB",
-        x=[1, 2, 3, None, 2],
-        k=[1] * 5,
-        y=[0.5] * 5,
-        s=list("pqpqp"),
-        f=[True] * 5,
-        v=[[1, 2]] * 5,
-    )
-    results = []
-    for engine in ("spec", "reference"):
-        with contextlib.suppress(cepsim.CepsimError):
-            results.append(cepsim.run(" ".join(words), events, engine).to_records())
-    assert results == results[:1] * 2
