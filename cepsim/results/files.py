@@ -1,9 +1,12 @@
 """Write result files: JSON Lines, CSV and Parquet."""
 
 import os
+import secrets
 import shutil
+import stat
+import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,6 +22,8 @@ _TEXTS = pa.string(), pa.large_string()
 
 # A spreadsheet would run these as formulas. A leading apostrophe keeps them text.
 _FORMULA = r"^('*[-+=@\t\r])"
+# No reader of JSON or CSV takes this for the end of a file.
+_CUT_SHORT = b'\n"cepsim was stopped before it had written everything\n'
 
 
 def flat_table(tables: dict[str, pa.Table]) -> pa.Table:
@@ -62,7 +67,7 @@ def check_spares(destination: Path, inputs: Iterable[str | os.PathLike[str] | No
 def replacing(destination: Path) -> Iterator[BinaryIO]:
     """A file that takes the destination's place only if the block ends well."""
     target = destination.resolve()
-    draft = target.with_name(f".{target.name}.{os.getpid()}.part")
+    draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.part")
     try:
         with draft.open("xb") as file:
             if target.is_file():
@@ -73,6 +78,33 @@ def replacing(destination: Path) -> Iterator[BinaryIO]:
         raise CepsimError(f"Cannot write {destination}: {error.strerror or error}.") from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def standard_output() -> Iterator[BinaryIO]:
+    """A reader such as `head` may stop early. If the writer does, a file is made to show it."""
+    descriptor = sys.stdout.fileno()
+    before = os.fstat(descriptor)
+    try:
+        with suppress(BrokenPipeError), open(descriptor, "wb", closefd=False) as out:
+            yield out
+    except BaseException as error:
+        with suppress(OSError):
+            if stat.S_ISREG(before.st_mode):
+                _mark_cut_short(descriptor, before.st_size)
+        if isinstance(error, OSError):
+            raise CepsimError(f"Cannot write to standard output: {error.strerror}.") from None
+        raise
+
+
+def _mark_cut_short(descriptor: int, start: int) -> None:
+    end = os.lseek(descriptor, 0, os.SEEK_END)
+    with suppress(OSError):
+        if os.write(descriptor, _CUT_SHORT) == len(_CUT_SHORT):
+            return
+    # On a full disk, the mark takes the place of the last bytes, but of none from before `start`.
+    os.ftruncate(descriptor, os.lseek(descriptor, max(end - len(_CUT_SHORT), start), os.SEEK_SET))
+    os.write(descriptor, _CUT_SHORT)
 
 
 def write_file(tables: dict[str, pa.Table], path: str | os.PathLike[str]) -> None:
@@ -96,10 +128,13 @@ def write_table(table: pa.Table, file: BinaryIO, suffix: str, header: bool = Tru
     else:
         options = pyarrow.csv.WriteOptions(include_header=header)
         cells = [_csv_cells(column.combine_chunks()) for column in table.columns]
-        pyarrow.csv.write_csv(pa.table(cells, names=table.column_names), file, options)
+        names = _csv_cells(pa.array(table.column_names, pa.string())).to_pylist()
+        pyarrow.csv.write_csv(pa.table(cells, names=names), file, options)
 
 
 def _csv_cells(column: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
     if column.type in _TEXTS:
         return pc.replace_substring_regex(column, _FORMULA, r"'\1")
     return json_text(column) if pa.types.is_nested(column.type) else iso_text(column)
