@@ -168,16 +168,16 @@ def test_no_events(tmp_path, engine):
             "no time zone",
         ),
         ("ts;type\n900;A\n1.200;B\n", "could be 1.200 or 1200"),
-        ('ts,type,x\n1,A,"big\n2,A,ok\n3,A,z', "data row 1: a quote opens"),
-        ('ts\ttype\tx\n0\tA\tp\n1\tA\t"big\n2\tA\t5"\n3\tA\tz\n', "data row 2: a quote opens"),
+        ('ts,type,x\n1,A,"big\n2,A,ok\n3,A,z', "line 2: a quote opens"),
+        ('ts\ttype\tx\n0\tA\tp\n1\tA\t"big\n2\tA\t5"\n3\tA\tz\n', "line 3: a quote opens"),
         ("ts,type,id\n1,A,7\n2,A,7\n", "source_id"),
         (
             "ts,type,id\n1,A,7\n2,A,8\n3,A,7\n",
             "data row 3, column 'id': id 7 is repeated from data row 1",
         ),
         ("ts,type,id\n1,A,x1\n", "the id 'x1' is not an integer"),
-        ("ts,type\n1,A\n2,B,extra\n", "row 3: expected 2 cells"),
-        ('ts,type\n1,"A\n2,B\n', "data row 1: a quote opens"),
+        ("ts,type\n1,A\n2,B,extra\n", "line 3: expected 2 cells"),
+        ('ts,type\n1,"A\n2,B\n', "line 2: a quote opens"),
         ("ts,ts,type\n1,2,A\n", "more than one column called 'ts'"),
         ('{"ts": 1, "type": "A"}\n{"ts": 2,\n', "line 2"),
         ("ts,type\n1,A\n".encode("utf-16"), "not UTF-8"),
@@ -204,9 +204,9 @@ def test_bad_files(tmp_path, text, message):
         ("ts;type;x\n1;A;3\n2;A;1.200\n", "could be 1.200 or 1200"),
         (
             '{"ts": 1, "type": "A", "x": 1}\n{"ts": 2, "type": "A", "x": "p"}\n',
-            "data row 2 holds 'p'",
+            "data row 2, column 'x': it holds 'p', but data row 1 holds 1",
         ),
-        ('{"ts": 1, "type": "A", "x": {"y": 1}}\n', "not supported"),
+        ('{"ts": 1, "type": "A", "x": [{"y": 1}]}\n', "column 'x'.*not supported"),
     ],
 )
 def test_a_doubtful_column_stops_only_the_queries_that_it_would_mislead(tmp_path, text, message):

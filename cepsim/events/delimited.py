@@ -2,95 +2,184 @@
 
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import reduce
+from itertools import islice
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cepsim.errors import CepsimError
-from cepsim.events.cells import blank_to_null, first_true
+from cepsim.events.blocks import in_parallel
+from cepsim.events.cells import shown_mark
+from cepsim.events.places import BadLine, decoded, line_breaks
+from cepsim.events.shapes import bytes_of, first_true, fits
+from cepsim.events.wanted import Wanted, plain_name
 
 _SEPARATORS = ",;\t|"
+_MOST_TITLE_LINES = _SAMPLED_LINES = 100
+_BLOCK_BYTES, _LONGEST_ROW_BYTES = 1 << 22, 1 << 24
 
 
-def read_delimited(
-    stream: pa.NativeFile, name: str, head: str, header_words: Sequence[str]
-) -> tuple[pa.Table, str]:
-    """The cells and the separator. The header is the first line that names the columns we need,
-    because a library's own guess can take ragged data rows for a title and skip them."""
+class Dialect(NamedTuple):
+    lines: int  # down to the header's last
+    separator: str
+    names: list[str]
+    decimal_mark: str = "."  # the one that is known not to part thousands, if any
+
+    def options(self, on_ragged: Callable[[Any], str] | None, has_quotes: bool = True) -> Any:
+        import pyarrow.csv
+
+        return pyarrow.csv.ParseOptions(
+            delimiter=self.separator, newlines_in_values=has_quotes, invalid_row_handler=on_ragged
+        )
+
+    def is_blank(self, line: str) -> bool:
+        return not line.strip(f" \t\x1a{self.separator}")
+
+    def header_bytes(self, head: bytes) -> int:
+        return sum(map(len, head.splitlines(keepends=True)[: self.lines]))
+
+
+def find_dialect(head: str, header_words: Sequence[str]) -> Dialect:
+    """The header is the first row that names the columns we need, because a library's own guess
+    can take ragged data rows for a title and skip them."""
+    words = set(map(plain_name, header_words[:2]))
+    lines = re.findall(r"[^\r\n]*(?:\r\n|\n|\r|\Z)", head[: 1 << 16])
+    choices = []
+    for above in range(min(len(lines), _MOST_TITLE_LINES)):
+        for separator in _SEPARATORS:
+            rows = csv.reader(
+                islice(lines, above, None), delimiter=separator, skipinitialspace=True
+            )
+            names = [cell.strip() for cell in next(rows)]
+            named = len(words & set(map(plain_name, names)))
+            score = named, sum(map(bool, names)) > 1, -rows.line_num, -above, len(names)
+            choices.append((score, Dialect(above + rows.line_num, separator, names)))
+        if max(score for score, _ in choices[-len(_SEPARATORS) :])[0] == len(words):
+            break
+    dialect = max(choices, key=lambda choice: choice[0])[1]
+    below = lines[dialect.lines : dialect.lines + _SAMPLED_LINES]
+    return dialect._replace(decimal_mark=_decimal_mark(below, dialect.separator))
+
+
+def _decimal_mark(lines: list[str], separator: str) -> str:
+    """Where decimal commas are about, 1.200 may well be twelve hundred."""
+    if separator == ",":
+        return "."
+    cells = [cell.strip() for row in csv.reader(lines, delimiter=separator) for cell in row]
+    shown = shown_mark(pa.array(cells, pa.string()))
+    return shown if separator == ";" else "" if shown == "," else "."
+
+
+def read_delimited(content: bytes, start: int, dialect: Dialect, wanted: Wanted) -> pa.Table:
+    """The rows from a byte on. Cells are trimmed, and blank ones are null."""
+    has_quotes = content.find(b'"', start) >= 0
+    if has_quotes and content.find(dialect.separator.encode() + b' "', start) >= 0:
+        content = content[:start] + _without_spaces_before_quotes(content[start:], dialect)
+    is_wanted = list(map(wanted.has, dialect.names))
+    columns = _parsed(content, start, dialect, is_wanted, has_quotes).columns
+    for column in columns if has_quotes else ():
+        _check_quotes(column, dialect, content)
+    cells = [
+        pa.chunked_array(in_parallel(_trimmed, column.chunks), column.type)
+        if has
+        else pa.nulls(len(column))
+        for column, has in zip(columns, is_wanted, strict=True)
+    ]
+    table = pa.table(cells, names=dialect.names)
+    if not all(column.null_count for column in cells):
+        return table
+    filled = (
+        trimmed.is_valid() if has else pc.invert(fits(column, r"\s*").fill_null(True))
+        for column, trimmed, has in zip(columns, cells, is_wanted, strict=True)
+    )
+    return table.filter(reduce(pc.or_, filled))
+
+
+def _without_spaces_before_quotes(rows: bytes, dialect: Dialect) -> bytes:
+    """In `1, "a, b"` people mean a quoted cell. Arrow takes a quote after a space for text."""
+    edge = re.escape(dialect.separator) + r"\r\n"
+    quoted, on_one_line = r'"(?:[^"]++|"")*+"', r'"(?:[^"\n]++|"")*+"'
+    cell = rf"(?<![^{edge}])(?:({quoted})| ++({on_one_line})(?= *(?:[{edge}]|\Z)))"
+    return re.sub(cell.encode(), rb"\1\2", rows)
+
+
+def _parsed(
+    content: bytes, start: int, dialect: Dialect, is_wanted: list[bool], has_quotes: bool
+) -> pa.Table:
     import pyarrow.csv
 
-    skip, separator, names = find_header(head, header_words)
+    kinds = {
+        str(index): pa.large_string() if has else pa.binary() for index, has in enumerate(is_wanted)
+    }
+    if start >= len(content):
+        return pa.schema(kinds).empty_table()
     ragged = []
 
     def on_ragged(row: pyarrow.csv.InvalidRow) -> str:
-        if not row.text.strip(f" \t{separator}"):
+        if dialect.is_blank(row.text):
             return "skip"
         ragged.append(row)
         return "error"
 
-    numbered = [str(index) for index in range(len(names))]
-    try:
-        table = pyarrow.csv.read_csv(
-            stream,
+    def read(is_careful: bool) -> pa.Table:
+        size = _LONGEST_ROW_BYTES if is_careful else _BLOCK_BYTES
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(pa.py_buffer(content)[start:]),
             pyarrow.csv.ReadOptions(
-                use_threads=False, block_size=1 << 24, skip_rows=skip + 1, column_names=numbered
+                use_threads=not is_careful, block_size=size, column_names=list(kinds)
             ),
-            pyarrow.csv.ParseOptions(
-                delimiter=separator, newlines_in_values=True, invalid_row_handler=on_ragged
+            dialect.options(on_ragged if is_careful else None, has_quotes),
+            pyarrow.csv.ConvertOptions(
+                column_types=kinds, null_values=[""], strings_can_be_null=True
             ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(numbered, pa.string())),
         )
-    except pa.ArrowInvalid as error:
-        if ragged:
-            row = ragged[0]
-            raise CepsimError(
-                f"{name}, row {row.number}: expected {row.expected_columns} cells like the "
-                f"header, but found {row.actual_columns}: {row.text[:80]!r}"
-            ) from None
-        if head.rstrip().count("\n") > skip:
-            hint = " Save the file as UTF-8." * ("UTF8" in str(error))
-            raise CepsimError(f"Cannot read {name}: {error}.{hint}") from None
-        table = pa.table([pa.array([], pa.string())] * len(names), names=numbered)
-    for column in table.columns:
-        _check_quotes(column, separator, len(names), name)
-    table = pa.table([blank_to_null(column) for column in table.columns], names=names)
-    filled = reduce(pc.or_, (column.is_valid() for column in table.columns))
-    return table if pc.all(filled).as_py() else table.filter(filled), separator
+
+    with suppress(pa.ArrowInvalid):
+        return read(is_careful=False)
+    decoded(content)
+    try:
+        return read(is_careful=True)
+    except pa.ArrowInvalid:
+        if not ragged:
+            raise
+    text = re.escape(ragged[0].text.encode())
+    found = re.compile(rb"(?<![^\r\n])%s(?![^\r\n])" % text).search(content, start)
+    raise BadLine(line_breaks(content, found.start() if found else 0) + 1, why_ragged(ragged[0]))
 
 
-def _check_quotes(cells: pa.ChunkedArray, separator: str, width: int, name: str) -> None:
+def why_ragged(row: Any) -> str:
+    return (
+        f"expected {row.expected_columns} cells like the header, "
+        f"but found {row.actual_columns}: {row.text[:80]!r}"
+    )
+
+
+def _trimmed(cells: pa.Array) -> pa.Array:
+    held, _ = bytes_of(cells)
+    if held.view("i1").min(initial=127) > ord(" "):  # bytes beyond ASCII are negative
+        return cells
+    trimmed = pc.utf8_trim_whitespace(cells)
+    blank = pc.equal(pc.binary_length(trimmed), 0)
+    return pc.if_else(blank, None, trimmed) if blank.true_count else trimmed
+
+
+def _check_quotes(cells: pa.ChunkedArray, dialect: Dialect, content: bytes) -> None:
     """A stray quote makes one cell of the rows after it. It has a row's separators a line."""
-    if not pc.any(pc.match_substring(cells, "\n")).as_py():
+    if not any((bytes_of(chunk)[0] == ord("\n")).any() for chunk in cells.chunks):
         return
-    text = pc.utf8_rtrim_whitespace(cells)
-    breaks, separators = pc.count_substring(text, "\n"), pc.count_substring(text, separator)
-    like_rows = pc.equal(separators, pc.multiply(breaks, width - 1))
+    text = pc.replace_substring_regex(cells, r"[\r\n]+$", "")
+    text = pc.replace_substring_regex(text, r"\n[\r\n]+", "\n")
+    breaks, separators = (pc.count_substring(text, each) for each in ("\n", dialect.separator))
+    like_rows = pc.equal(separators, pc.multiply(breaks, len(dialect.names) - 1))
     row = first_true(pc.and_(like_rows, pc.match_substring_regex(text, r"(?s)\n.*\d")))
     if row >= 0:
-        raise CepsimError(
-            f"{name}, data row {row + 1}: a quote opens and takes in the next rows. To keep a "
-            'quote as text, quote the cell and double it, as in "5"" disk".'
+        cell = cells[row].as_buffer().to_pybytes()
+        taken = cell.splitlines(keepends=True)[0].partition(b'"')[0]
+        raise BadLine(
+            line_breaks(content, max(content.find(b'"' + taken[:200]), 0)) + 1,
+            "a quote opens and takes in the next rows. To keep a quote as text, quote the cell "
+            'and double it, as in "5"" disk".',
         )
-
-
-def find_header(head: str, header_words: Sequence[str]) -> tuple[int, str, list[str]]:
-    """The lines above the header, the separator, and the column names."""
-    wanted = {word.casefold() for word in header_words}
-    lines = re.split(r"\r\n|\n|\r", head)[:100]
-    choices = [
-        (skip, separator, [cell.strip() for cell in cells])
-        for skip, line in enumerate(lines)
-        for separator in _SEPARATORS
-        for cells in csv.reader([line], delimiter=separator, skipinitialspace=True)
-    ]
-    return max(
-        choices,
-        key=lambda choice: (
-            len(wanted & {cell.casefold() for cell in choice[2]}),
-            sum(map(bool, choice[2])) > 1,
-            -choice[0],
-            len(choice[2]),
-        ),
-    )

@@ -1,80 +1,29 @@
 """Store typed Arrow columns as an event table."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cepsim.events.arrow_types import date_ticks, is_timed
+from cepsim.events.blocks import blocks_of, in_parallel
 from cepsim.events.cells import Typed
 from cepsim.events.kinds import INT_MIN, Ints, Kind, store_floats
 from cepsim.events.order import arrival_order, stream_order
+from cepsim.events.shapes import first_true, is_text
+from cepsim.events.strings import ranked
 from cepsim.events.table import TICKS_SUFFIX, Column, EventTable, Lists
 from cepsim.events.timebase import TimeBase
 
 
-def is_text(values: pa.Array) -> bool:
-    return values.type in (pa.string(), pa.large_string())
+class _Stored(NamedTuple):
+    """A column on its way in. A null holds another cell's value, which leaves the bounds true."""
 
-
-def one_array(column: pa.ChunkedArray) -> pa.Array:
-    """`combine_chunks` would copy even a single chunk."""
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-
-
-def normalised(column: pa.ChunkedArray) -> pa.Array:
-    """One array, of one of the few Arrow types that `build_table` takes."""
-    types = pa.types
-    if types.is_dictionary(column.type):
-        column = pa.chunked_array(
-            [chunk.dictionary.cast(_wide(chunk.dictionary.type)).take(chunk.indices)
-             for chunk in column.chunks],
-            _wide(column.type.value_type),
-        )  # fmt: skip
-    if types.is_decimal(column.type) and column.type.scale > 0:
-        column = column.cast(pa.string()).cast(pa.float64())  # the direct cast rounds twice
-    values = one_array(column.cast(_wide(column.type)))
-    if types.is_floating(values.type) and pc.any(pc.is_nan(values)).as_py():
-        values = pc.if_else(pc.is_nan(values), None, values)
-    return pa.nulls(len(values)) if values.null_count == len(values) else values
-
-
-def _wide(given: pa.DataType) -> pa.DataType:
-    types = pa.types
-    if types.is_integer(given) or (types.is_decimal(given) and given.scale <= 0):
-        return pa.int64()
-    if types.is_floating(given):
-        return pa.float64()
-    if given in (pa.string(), pa.large_string(), pa.string_view()) or types.is_time(given):
-        return pa.large_string()
-    if types.is_date(given):
-        return pa.timestamp("us")
-    if types.is_list(given) or types.is_large_list(given) or types.is_fixed_size_list(given):
-        return pa.large_list(pa.float64())
-    if given in (pa.bool_(), pa.null()) or types.is_decimal(given) or _is_timed(given):
-        return given
-    raise pa.ArrowInvalid(f"cells of type {given} are not supported.")
-
-
-def _is_timed(given: pa.DataType) -> bool:
-    return pa.types.is_timestamp(given) or pa.types.is_duration(given)
-
-
-def date_tick_ns(columns: Iterable[pa.Array]) -> int:
-    """Microseconds, which span all of history, unless a cell needs nanoseconds."""
-    fine = (
-        np.any(column.cast(pa.int64()).drop_null().to_numpy() % 1000)
-        for column in columns
-        if _is_timed(column.type) and column.type.unit == "ns"
-    )
-    return 1 if any(fine) else 1000
-
-
-def date_ticks(values: pa.Array, tick_ns: int) -> pa.Array:
-    unit = "ns" if tick_ns == 1 else "us"
-    is_span = pa.types.is_duration(values.type)
-    target = pa.duration(unit) if is_span else pa.timestamp(unit, values.type.tz)
-    return values.cast(target).cast(pa.int64())
+    kind: Kind
+    values: np.ndarray
+    to_cells: Callable[[np.ndarray], Ints] = np.asarray
 
 
 def build_table(
@@ -87,28 +36,24 @@ def build_table(
     by_id: Ints | None,
 ) -> EventTable:
     order = stream_order(ticks, by_id)
-    encoder = _Encoder([column.values for column in typed.values()], time)
-    cells = np.empty((len(typed), len(ticks)), np.int64)
-    columns, gaps = {}, {}
-    for slot, (name, (values, remark, numeric_looking)) in enumerate(typed.items()):
+    encoder = _Encoder({name: column.values for name, column in typed.items()}, time)
+    stored = {}
+    for name in typed:
         try:
-            kind, stored = encoder.store(values)
+            stored[name] = encoder.store(name)
         except pa.ArrowException as error:
             unusable[name] = str(error)
-            continue
-        if order is None:
-            cells[slot] = stored
-        else:
-            np.take(stored, order, out=cells[slot], mode="clip")  # "raise" would copy twice
-        if values.null_count:
-            missing = values.is_null().to_numpy(zero_copy_only=False)
-            gaps[slot] = missing if order is None else missing[order]
-            stored = stored[~missing]
-        least, most = (int(stored.min()), int(stored.max())) if len(stored) else (0, 0)
-        columns[name] = Column(slot, kind, least, most, slot in gaps, remark, numeric_looking)
+    cells, bounds = _gathered(list(stored.values()), order, len(ticks))
+    columns = {}
+    for slot, (name, each) in enumerate(stored.items()):
+        values, remark, looks_like = typed[name]
+        is_nullable = values.null_count > 0
+        columns[name] = Column(slot, each.kind, *bounds[slot], is_nullable, remark, looks_like)
     null = _unused_value(cells, columns.values())
-    for slot, missing in gaps.items():
-        cells[slot, missing] = null
+    for name, column in columns.items():
+        if column.nullable:
+            missing = typed[name].values.is_null().to_numpy(zero_copy_only=False)
+            np.putmask(cells[column.slot], missing if order is None else missing[order], null)
     for alias, name in aliases.items():
         if name in columns:
             columns.setdefault(alias, columns[name])
@@ -124,13 +69,33 @@ def build_table(
         null,
         columns,
         unusable,
-        encoder.distinct(typed["type"].values),
+        encoder.distinct("type"),
         encoder.strings,
         encoder.lists(),
         time,
         arrivals,
         arrival_ticks,
     )
+
+
+def _gathered(
+    columns: list[_Stored], order: Ints | None, rows: int
+) -> tuple[Ints, list[tuple[int, int]]]:
+    """The cells in stream order, and each column's least and greatest."""
+    cells = np.empty((len(columns), rows), np.int64)
+    if rows == 0:
+        return cells, [(0, 0)] * len(columns)
+
+    def fill(block: slice) -> list[tuple[int, int]]:
+        bounds = []
+        for (_, values, to_cells), filled in zip(columns, cells[:, block], strict=True):
+            filled[:] = to_cells(values[block] if order is None else values.take(order[block]))
+            bounds.append((filled.min(), filled.max()))
+        return bounds
+
+    found = np.array(in_parallel(fill, blocks_of(rows)))
+    least, most = found[:, :, 0].min(axis=0), found[:, :, 1].max(axis=0)
+    return cells, list(zip(least.tolist(), most.tolist(), strict=True))
 
 
 def _unused_value(cells: Ints, columns: Iterable[Column]) -> int:
@@ -140,48 +105,49 @@ def _unused_value(cells: Ints, columns: Iterable[Column]) -> int:
 
 
 class _Encoder:
-    """All columns share one sorted set of strings, so that any two can be compared."""
-
-    def __init__(self, columns: list[pa.Array], time: TimeBase) -> None:
-        self.time = time
-        self.coded = {
-            id(values): values.cast(pa.large_string()).dictionary_encode()
-            for values in columns
-            if is_text(values)
-        }
-        distinct = [coded.dictionary for coded in self.coded.values()]
-        self.strings = pa.chunked_array(distinct, pa.large_string()).unique().sort()
+    def __init__(self, columns: dict[str, pa.Array], time: TimeBase) -> None:
+        self.columns, self.time = columns, time
+        texts = [
+            name for name, x in columns.items() if is_text(x) or pa.types.is_dictionary(x.type)
+        ]
+        self.strings, codes = ranked([columns[name] for name in texts])
+        self.codes = dict(zip(texts, codes, strict=True))
         self.list_columns: list[pa.Array] = []
 
-    def store(self, values: pa.Array) -> tuple[Kind, Ints]:
+    def store(self, name: str) -> _Stored:
+        values = self.columns[name]
         if pa.types.is_null(values.type):
-            return Kind.EMPTY, np.zeros(len(values), np.int64)
-        if is_text(values):
-            coded = self.coded[id(values)]
-            ranks = pc.index_in(coded.dictionary, self.strings).cast(pa.int64())
-            return Kind.STRING, _filled(ranks.take(coded.indices))
+            return _Stored(Kind.EMPTY, np.zeros(len(values), np.int8))
+        if name in self.codes:
+            ranks, indices = self.codes[name]
+            return _Stored(Kind.STRING, _filled(indices), ranks.take if len(ranks) else np.asarray)
         if pa.types.is_floating(values.type):
-            return Kind.FLOAT, store_floats(_filled(values))
-        if _is_timed(values.type):
+            return _Stored(Kind.FLOAT, _filled(values), store_floats)
+        if is_timed(values.type):
             kind = Kind.SPAN if pa.types.is_duration(values.type) else Kind.INSTANT
-            return kind, _filled(date_ticks(values, self.time.date_tick_ns))
+            return _Stored(kind, _filled(date_ticks(values, self.time.date_tick_ns)))
         if pa.types.is_nested(values.type):
             before = sum(map(len, self.list_columns))
             self.list_columns.append(values.cast(pa.large_list(pa.float64())))
-            return Kind.LIST, np.arange(before, before + len(values))
-        kind = Kind.BOOL if pa.types.is_boolean(values.type) else Kind.INT
-        return kind, _filled(values.cast(pa.int64()))
+            return _Stored(Kind.LIST, np.arange(before, before + len(values)))
+        if pa.types.is_boolean(values.type):
+            return _Stored(Kind.BOOL, _filled(values.cast(pa.int8())))
+        return _Stored(Kind.INT, _filled(values))
 
-    def distinct(self, values: pa.Array) -> list[str]:
-        return sorted(self.coded[id(values)].dictionary.to_pylist())
+    def distinct(self, name: str) -> list[str]:
+        return self.strings.take(np.unique(self.codes[name][0])).to_pylist()
 
     def lists(self) -> Lists:
         if not self.list_columns:
             return Lists(np.zeros(1, np.int64), np.empty(0))
         joined = pa.concat_arrays(self.list_columns)
-        offsets = np.concatenate([[0], np.cumsum(_filled(pc.list_value_length(joined)))])
+        lengths = pc.list_value_length(joined).fill_null(0).to_numpy()
+        offsets = np.concatenate([[0], np.cumsum(lengths)])
         return Lists(offsets, joined.flatten().to_numpy(zero_copy_only=False, writable=True))
 
 
 def _filled(values: pa.Array) -> np.ndarray:
-    return (values.fill_null(0) if values.null_count else values).to_numpy()
+    if values.null_count:
+        row = first_true(values.is_valid())
+        values = values.fill_null(values[row] if row >= 0 else 0)
+    return values.to_numpy()

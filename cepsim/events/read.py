@@ -1,5 +1,7 @@
 """`read_events`: find the special columns, type the others, and check times and ids."""
 
+import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
@@ -9,23 +11,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cepsim.errors import CepsimError, did_you_mean
-from cepsim.events.cells import (
-    BadCell,
-    Typed,
-    all_fit,
-    first_true,
-    fits,
-    looks_numeric,
-    type_cells,
-    without_placeholders,
-)
-from cepsim.events.encode import build_table, date_tick_ns, date_ticks, is_text, normalised
-from cepsim.events.kinds import Ints
+from cepsim.events.arrow_types import date_tick_ns, date_ticks, is_timed, is_whole, normalised
+from cepsim.events.blocks import cast, one_array
+from cepsim.events.cells import Typed, too_large, type_cells, type_text
+from cepsim.events.encode import build_table
+from cepsim.events.kinds import INT_MAX, INT_MIN, Ints
+from cepsim.events.mixed import numbers_as_text, one_sort
 from cepsim.events.order import stable_order
+from cepsim.events.places import BadCell
+from cepsim.events.shapes import all_fit, distinct_shapes, first_misfit, first_true, is_text
 from cepsim.events.sources import Source, open_source
+from cepsim.events.strings import coded
 from cepsim.events.table import SHADOWED_PREFIX, TICKS_SUFFIX, EventTable
 from cepsim.events.timebase import MAX_TICKS, TimeBase, unit_ns
-from cepsim.events.times import ISO, exact_ticks, iso_timestamps, read_time_text
+from cepsim.events.times import exact_ticks, read_time_text
+from cepsim.events.wanted import Wanted, plain_name
+
+_IF_NO_ID = "If it is no event id, use --id '' and read it as a.source_id."
 
 
 def read_events(
@@ -38,8 +40,8 @@ def read_events(
     time_unit: str | None = None,
     attributes: Collection[str] | None = None,
 ) -> EventTable:
-    """Read events from a path (`-` is standard input), an Arrow, pandas or Polars table, or a
-    list of dicts.
+    """Read events from a path (`-` is standard input), an Arrow, pandas or Polars table, a
+    list of dicts, or a dict of columns.
 
     `ts`, `type`, `id` and `arrival` name the source's own columns; an empty name for `id` or
     `arrival` ignores a column of that name. `time_unit` says what a numeric `ts` counts.
@@ -50,7 +52,7 @@ def read_events(
         if time_unit is not None or any(name is not None for name in named.values()):
             raise CepsimError("These events are already read. Name the columns in read_events.")
         return source
-    opened = open_source(source, [ts or "ts", type or "type"])
+    opened = open_source(source, Wanted.of(named, attributes))
     return build_table(*read_typed(opened, named, time_unit, attributes))
 
 
@@ -78,7 +80,7 @@ def read_typed(
 class _Reader:
     def __init__(self, source: Source, named: dict[str, str | None]) -> None:
         self.source = source
-        self.names = [name.strip() for name in source.table.column_names]
+        self.names = [unicodedata.normalize("NFC", x.strip()) for x in source.table.column_names]
         self.roles = {
             role: column
             for role, name in named.items()
@@ -91,7 +93,7 @@ class _Reader:
         columns, unusable = {}, {}
         for own in dict.fromkeys(self.names):
             name = SHADOWED_PREFIX + own if own in ("ts", "type", "id") else own
-            if not own or own in self.roles.values():
+            if not own or own in self.roles.values() or self._only_nests(own):
                 continue
             if wanted is not None and name not in wanted:
                 unusable[name] = "It was left out when the events were read."
@@ -123,6 +125,8 @@ class _Reader:
         if name in self.names:
             return name
         alike = [column for column in self.names if column.casefold() == name.casefold()]
+        if not alike and (given or role in ("ts", "type")):
+            alike = [column for column in self.names if plain_name(column) == plain_name(name)]
         if len(alike) == 1:
             return alike[0]
         if not self.names or (given is None and role in ("id", "arrival") and not alike):
@@ -134,13 +138,20 @@ class _Reader:
         )
 
     def _aliases(self) -> dict[str, str]:
-        """A special column keeps its own name too, and a header also answers in lower case."""
+        """A special column keeps its own name too, and any column answers to plainer ones."""
         aliases = {column: role for role, column in self.roles.items()}
-        lowered = [name.lower() for name in self.names]
-        for name, lower in zip(self.names, lowered, strict=True):
-            if lower != name and lowered.count(lower) == 1:
-                aliases.setdefault(lower, aliases.get(name, name))
+        for plainer in (str.lower, plain_name):
+            counts = Counter(map(plainer, self.names))
+            for name in self.names:
+                alias = plainer(name)
+                if alias not in (name, "", "ts", "type", "id", *self.roles) and counts[alias] == 1:
+                    aliases.setdefault(alias, aliases.get(name, name))
         return aliases
+
+    def _only_nests(self, name: str) -> bool:
+        """Where an object is null, its key seems to be a column of its own."""
+        is_empty = self.source.table.column(self.names.index(name)).type == pa.null()
+        return is_empty and any(other.startswith(f"{name}.") for other in self.names)
 
     @contextmanager
     def _in_column(self, name: str) -> Iterator[None]:
@@ -154,49 +165,46 @@ class _Reader:
         except pa.ArrowException as error:
             raise CepsimError(f"{self.source.name}, column '{name}': {error}") from None
 
-    def _cells(self, name: str) -> pa.Array:
+    def _column(self, name: str) -> pa.ChunkedArray:
         if self.names.count(name) > 1:
             raise CepsimError(f"{self.source.name} has more than one column called '{name}'.")
-        if name in self.source.unusable:
-            raise CepsimError(f"{self.source.name}, column '{name}': {self.source.unusable[name]}")
-        with self._in_column(name):
-            return normalised(self.source.table.column(self.names.index(name)))
+        column = self.source.table.column(self.names.index(name))
+        has_role = name in self.roles.values()
+        return one_sort(numbers_as_text(column) if has_role else column, self.source.row_number)
 
     def _attribute(self, name: str) -> Typed:
-        typed = Typed(self._cells(name))
+        source = self.source
         with self._in_column(name):
-            if self.source.separator:
-                typed = type_cells(typed.values, self.source.separator, self.source.row_number)
-            elif self.source.is_text_file and is_text(typed.values) and looks_numeric(typed.values):
-                typed = Typed(typed.values, "its numbers are in quotes", numeric_looking=True)
-        if is_text(typed.values):
-            dates = without_placeholders(typed.values) if self.source.separator else typed.values
-            with suppress(BadCell):
-                if dates.null_count < len(dates) and all_fit(dates, ISO):
-                    return Typed(iso_timestamps(dates))
-        return typed
+            cells = normalised(column := self._column(name))
+            if not is_text(cells):
+                return Typed(cells)
+            if is_whole(column.type):
+                return too_large(cells)
+            if source.separator:
+                return type_cells(cells, source.decimal_mark, source.row_number)
+            typed = type_text(cells, source.row_number)
+        # A typed table has said that it means text.
+        return (
+            typed if source.is_text_file or typed.looks_like != "numbers" else Typed(typed.values)
+        )
 
     def _required(self, role: str) -> pa.Array:
-        cells = self._cells(self.roles[role])
-        if cells.null_count:
-            with self._in_column(self.roles[role]):
-                raise BadCell(first_true(cells.is_null()), f"the event has no {role}.")
+        cells = normalised(self._column(self.roles[role]), is_exact=True)
+        _check_filled(cells, role)
         return cells
 
     def _times(self, role: str) -> pa.Array:
-        cells = self._required(role)
-        original = self.source.table.column(self.names.index(self.roles[role]))
-        if pa.types.is_decimal(original.type):  # as a float it would lose digits
-            cells = original.cast(pa.string()).combine_chunks()
         with self._in_column(self.roles[role]):
+            cells = self._required(role)
             if len(cells) == 0:
                 return pa.array([], pa.int64())
             if is_text(cells):
-                with suppress(pa.ArrowInvalid):
-                    return cells.cast(pa.int64())
-                return read_time_text(cells, self.source.separator)
-            if cells.type not in (pa.int64(), pa.float64()) and not pa.types.is_timestamp(
-                cells.type
+                return read_time_text(cells, self.source.decimal_mark)
+            kind, types = cells.type, pa.types
+            if not (
+                kind in (pa.int64(), pa.float64())
+                or types.is_decimal(kind)
+                or types.is_timestamp(kind)
             ):
                 raise BadCell(0, f"{cells[0]} is neither a number nor a date-time.")
         return cells
@@ -226,11 +234,22 @@ class _Reader:
         return dict(zip(times, ticks, strict=True)), time
 
     def _types(self) -> pa.Array:
-        if "type" not in self.roles:
+        """Dictionary-encoded, so that only the few distinct ones are tidied."""
+        if "type" not in self.roles or self.source.table.num_rows == 0:
             return pa.array([], pa.large_string())
-        cells = self._required("type")
         with self._in_column(self.roles["type"]):
-            return cells.cast(pa.large_string())
+            column = self._column(self.roles["type"])
+            if pa.types.is_dictionary(column.type):
+                _check_filled(types := one_array(column), "type")
+                if not np.bincount(types.indices.to_numpy(), minlength=len(types.dictionary)).all():
+                    types = coded(self._required("type").cast(pa.large_string()))
+            else:
+                _check_filled(cells := normalised(column), "type")
+                types = coded(cells)
+            names = normalised(pa.chunked_array([types.dictionary])).cast(pa.large_string())
+            return pa.DictionaryArray.from_arrays(
+                types.indices, pc.utf8_trim_whitespace(names), safe=False
+            )
 
     def _ids(self) -> tuple[Ints, Ints | None]:
         """The ids, and the rows sorted by them."""
@@ -238,14 +257,8 @@ class _Reader:
             if self.source.rows is None:
                 return np.arange(self.source.table.num_rows), None
             return self.source.rows, stable_order(self.source.rows)
-        cells = self._required("id")
-        way_out = "If it is no event id, use --id '' and read it as a.source_id."
         with self._in_column(self.roles["id"]):
-            if cells.type != pa.int64():
-                cells = pc.replace_substring_regex(cells.cast(pa.string()), r"^\+|\.0*$", "")
-                if (row := first_true(pc.invert(fits(cells, r"-?\d{1,19}")))) >= 0:
-                    raise BadCell(row, f"the id '{cells[row]}' is not an integer. {way_out}")
-            ids = cells.cast(pa.int64()).to_numpy()
+            ids = _integers(self._required("id")).to_numpy()
             by_id = stable_order(ids)
             rising = ids if by_id is None else ids[by_id]
             if len(repeats := np.flatnonzero(rising[1:] == rising[:-1])):
@@ -253,5 +266,34 @@ class _Reader:
                 at = repeats[np.argmin(rows[repeats + 1])]
                 first, again = sorted(rows[at : at + 2].tolist(), key=self.source.row_number)
                 earlier = f"data row {self.source.row_number(first)}"
-                raise BadCell(again, f"id {rising[at]} is repeated from {earlier}. {way_out}")
+                raise BadCell(again, f"id {rising[at]} is repeated from {earlier}. {_IF_NO_ID}")
         return ids, by_id
+
+
+def _check_filled(cells: pa.Array, role: str) -> None:
+    if cells.null_count:
+        raise BadCell(first_true(cells.is_null()), f"the event has no {role}.")
+
+
+def _integers(ids: pa.Array) -> pa.Array:
+    if (
+        ids.type == pa.float64()
+        and (row := first_true(pc.greater_equal(pc.abs(ids), 2.0**53))) >= 0
+    ):
+        raise BadCell(row, f"the id {ids[row]} is a float, and has lost digits. {_IF_NO_ID}")
+    if ids.type != pa.bool_() and not is_timed(ids.type):
+        with suppress(pa.ArrowException):
+            if not is_text(ids) or all_fit(distinct_shapes(ids), r"-?\d+"):
+                return cast(ids, pa.int64())
+    text = pc.utf8_trim_whitespace(ids.cast(pa.large_string()))
+    text = pc.replace_substring_regex(text, r"^\+|\.0*$|(\.\d*[1-9])0+$", r"\1")
+    if (row := first_misfit(text, r"-?\d+")) >= 0:
+        raise BadCell(row, f"the id '{text[row]}' is not an integer. {_IF_NO_ID}")
+    with suppress(pa.ArrowInvalid):
+        return cast(text, pa.int64())
+    row = next(
+        at
+        for at, id in enumerate(text)
+        if len(str(id)) > 99 or not INT_MIN <= int(str(id)) <= INT_MAX
+    )
+    raise BadCell(row, f"the id {text[row]} is too large for 64 bits. {_IF_NO_ID}")

@@ -1,34 +1,43 @@
-"""Turn whatever holds events or results into an Arrow table."""
+"""Turn whatever holds events into an Arrow table."""
 
-import io
-import json
 import os
-import re
-import shutil
 import sys
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager, suppress
-from datetime import datetime
-from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from cepsim.errors import CepsimError
-from cepsim.events.delimited import read_delimited
+from cepsim.events.delimited import Dialect, find_dialect, read_delimited
+from cepsim.events.json_text import is_json, objects_in, read_json
 from cepsim.events.kinds import Ints
+from cepsim.events.mixed import joined_tables
+from cepsim.events.objects import table_of_columns, table_of_rows
+from cepsim.events.places import BadLine
+from cepsim.events.wanted import ROLES, Wanted, plain_name
+
+HEAD_BYTES = 1 << 16
+PARQUET = b"PAR1"
+
+_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bz2"}
+_OTHER_FORMATS = {
+    b"PK\x03\x04": "a workbook or a zip archive", b"\xd0\xcf\x11\xe0": "a workbook",
+    b"ARROW1": "an Arrow or Feather file", b"ORC\n": "an ORC file", b"Obj\x01": "an Avro file",
+    b"SQLite format": "an SQLite database", b"\xfd7zXZ": "an xz archive", b"%PDF": "a PDF file",
+    b"<?xml": "XML", b"<!DOCTYPE": "a web page", b"<!doctype": "a web page", b"<html": "a web page",
+    b"version https://git-lfs": "only a Git LFS pointer",
+}  # fmt: skip
 
 
 class Source(NamedTuple):
     table: pa.Table
     name: str  # for messages
     separator: str = ""  # of a file whose cells are all text that still needs a type
+    decimal_mark: str = "."
     is_text_file: bool = False
-    unusable: Mapping[str, str] = {}  # columns that Arrow could not hold, and why
     rows: Ints | None = None  # if it is only a part: each row's index in the whole
 
     def row_number(self, row: int) -> int:
@@ -36,47 +45,59 @@ class Source(NamedTuple):
         return 1 + (row if self.rows is None else int(self.rows[row]))
 
 
-def open_source(source: Any, header_words: Sequence[str]) -> Source:
-    """`header_words` are column names by which the header of a CSV file is recognised."""
+def open_source(source: Any, wanted: Wanted | Sequence[str] = ROLES) -> Source:
+    """`wanted` may be just the names of the special columns, ts and type first."""
+    wanted = wanted if isinstance(wanted, Wanted) else Wanted(wanted)
     if isinstance(source, Source):
         return source
     if isinstance(source, str | os.PathLike):
-        return _open_path(os.fspath(source), header_words)
+        return _open_path(os.fspath(source), wanted)
+    return Source(_table_of(source, wanted), "events")
+
+
+def _table_of(source: Any, wanted: Wanted) -> pa.Table:
     if isinstance(source, list | tuple):
-        return _from_dicts(source, "events")
+        for number, row in enumerate(source, 1):
+            if type(row) is not dict and not isinstance(row, Mapping):
+                raise CepsimError(f"events, data row {number}: expected a dict, not {row!r}.")
+        return table_of_rows(source, wanted)
     if type(source).__module__.partition(".")[0] == "pandas" and hasattr(source, "columns"):
         levels = [level for level in source.index.names if level and level not in source.columns]
         frame = source.reset_index(levels) if levels else source
-        return _from_columns(((str(name), cells) for name, cells in frame.items()), "events")
+        return table_of_columns(((str(name), cells) for name, cells in frame.items()), wanted)
+    if isinstance(source, Mapping):
+        sizes = {
+            len(x) if isinstance(x, Sized) and type(x) is not str else -1 for x in source.values()
+        }
+        if len(sizes) > 1 or -1 in sizes:
+            raise CepsimError("A dict of events must hold columns, all of the same length.")
+        return table_of_columns(((str(name), cells) for name, cells in source.items()), wanted)
     if hasattr(source, "__arrow_c_stream__"):
         with suppress(pa.ArrowException):  # a single column has this interface too
-            return Source(pa.table(source), "events")
+            return wanted.only(pa.table(source))
     raise CepsimError(
         f"Cannot read events from a {type(source).__name__}. Give a path, a list of dicts, "
-        "or an Arrow, pandas or Polars table."
+        "a dict of columns, or an Arrow, pandas or Polars table."
     )
 
 
-def _open_path(name: str, header_words: Sequence[str]) -> Source:
+def _open_path(name: str, wanted: Wanted) -> Source:
     path = Path(name).expanduser()
     with reading(name):
-        if name != "-" and path.is_file():
-            return read_content(path, name, header_words)
-        # The readers seek, so a pipe goes through a file.
-        with tempfile.TemporaryDirectory() as folder:
-            copy = Path(folder, "piped")
-            with (
-                copy.open("wb") as out,
-                sys.stdin.buffer if name == "-" else path.open("rb") as pipe,
-            ):
-                shutil.copyfileobj(pipe, out)
-            return read_content(copy, "standard input" if name == "-" else name, header_words)
+        if name == "-":
+            return read_file(sys.stdin.buffer.read(), "standard input", wanted)
+        if path.is_dir():
+            parts = [read_file(each, str(each), wanted) for each in files_in(path)]
+            return joined([each._replace(name=name) for each in parts])
+        return read_file(path if path.is_file() else path.read_bytes(), name, wanted)  # a pipe
 
 
 @contextmanager
-def reading(name: str) -> Iterator[None]:
+def reading(name: str, lines_before: Callable[[], int] = lambda: 0) -> Iterator[None]:
     try:
         yield
+    except BadLine as error:
+        raise CepsimError(f"{name}, line {lines_before() + error.line}: {error}") from None
     except OSError as error:
         raise CepsimError(f"Cannot read {name}: {error.strerror or error}.") from None
     except pa.ArrowException as error:
@@ -93,143 +114,100 @@ def files_in(path: Path) -> list[Path]:
     return found
 
 
-def open_bytes(path: Path | bytes) -> pa.NativeFile:
-    if isinstance(path, bytes):
-        return pa.BufferReader(path)
-    with path.open("rb") as file:
-        gzipped = file.read(2) == b"\x1f\x8b"
-    return pa.input_stream(path, compression="gzip" if gzipped else None)
+def compression_of(file: Path | bytes) -> str | None:
+    if isinstance(file, Path):
+        with file.open("rb") as opened:
+            file = opened.read(8)
+    return next((name for mark, name in _COMPRESSIONS.items() if file.startswith(mark)), None)
 
 
-def read_content(path: Path | bytes, name: str, header_words: Sequence[str]) -> Source:
+def open_bytes(file: Path | bytes) -> pa.NativeFile:
+    plain = pa.py_buffer(file) if isinstance(file, bytes) else pa.OSFile(os.fsencode(file))
+    return pa.input_stream(plain, compression=compression_of(file))
+
+
+def head_of(file: Path | bytes) -> bytes:
     """The format is told by content, since a pipe has no file name."""
-    with open_bytes(path) as stream:
-        head = stream.read(1 << 16)
-    if head.startswith(b"PAR1"):
-        import pyarrow.parquet
+    with open_bytes(file) as stream:
+        return stream.read(HEAD_BYTES)
 
-        with open_bytes(path) as stream:
-            seekable = stream if stream.seekable() else pa.BufferReader(stream.read_buffer())
-            return Source(pyarrow.parquet.ParquetFile(seekable).read(), name)
-    if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise CepsimError(f"{name} is a workbook or a zip archive. Save the events as CSV.")
-    text = head.decode("utf-8-sig", errors="replace")
-    if text[:200].count("\0") > 8:
+
+def text_of(head: bytes, name: str) -> str:
+    for mark, what in _OTHER_FORMATS.items():
+        if head.startswith(mark):
+            raise CepsimError(f"{name} is {what}. cepsim reads CSV, JSON and Parquet.")
+    if head.startswith((b"\xff\xfe", b"\xfe\xff")) or head[:200].count(0) > 8:
         raise CepsimError(f"{name} is not UTF-8 text. Save it as UTF-8.")
-    if not text.strip():
-        raise CepsimError(f"{name} is empty. Even a CSV file with no events has a header.")
-    if is_json(text):
-        return _read_json_lines(path, name)._replace(is_text_file=True)
-    with open_bytes(path) as stream:
-        table, separator = read_delimited(stream, name, text, header_words)
-    return Source(table, name, separator, is_text_file=True)
+    return head.decode("utf-8-sig", errors="replace")
 
 
-def is_json(head: str) -> bool:
-    return bool(re.match(r"\s*((#|//|```).*\s*)*(\{|\[\s*[{\]])", head))
+def read_file(file: Path | bytes, name: str, wanted: Wanted) -> Source:
+    with reading(name), open_bytes(file) as stream:
+        head = head_of(file)
+        if head.startswith(PARQUET):
+            seekable = stream if stream.seekable() else pa.BufferReader(stream.read_buffer())
+            return Source(read_parquet(seekable, wanted), name)
+        text = text_of(head, name)
+        if not text.strip():
+            raise CepsimError(f"{name} is empty. Even a CSV file with no events has a header.")
+        content = file if isinstance(file, bytes) and stream.seekable() else stream.read()
+        if not is_json(text):
+            dialect = find_dialect(text, wanted.special)
+            return read_rows(content, dialect.header_bytes(head), dialect, name, wanted)
+        source = read_rows(content, 0, None, name, wanted)
+    if len(source.table) == 1 and not any(map(wanted.is_special, source.table.column_names)):
+        raise CepsimError(
+            f"{name} is one JSON object, with no key '{wanted.special[0]}'. Save the events as an "
+            "array, or one to a line (in pandas, orient='records'), or name the key with --ts."
+        )
+    return source
 
 
-def _read_json_lines(path: Path | bytes, name: str) -> Source:
-    import pyarrow.json
-
-    def read(schema: pa.Schema | None) -> pa.Table:
-        with open_bytes(path) as stream:
-            options = pyarrow.json.ParseOptions(explicit_schema=schema)
-            return pyarrow.json.read_json(stream, parse_options=options)
-
-    # Python's reader is slower, but names the line, lets one bad column pass, and keeps integers.
-    with suppress(pa.ArrowException):
-        table = read(None)
-        # Date-times stay text, to be read just like those in CSV.
-        if dated := [field.name for field in table.schema if pa.types.is_timestamp(field.type)]:
-            table = read(pa.schema([(column, pa.string()) for column in dated]))
-        floats = (column for column in table.columns if pa.types.is_floating(column.type))
-        if not any((pc.max(pc.abs(column)).as_py() or 0) >= 2**63 for column in floats):
-            return Source(table, name)
-    return _from_dicts(list(json_objects(path, name)), name)
+def read_rows(
+    content: bytes, start: int, dialect: Dialect | None, name: str, wanted: Wanted
+) -> Source:
+    """With no dialect, they are JSON."""
+    if dialect is None:
+        head = content[:HEAD_BYTES].decode("utf-8-sig", errors="replace")
+        return Source(read_json(content, head, wanted), name, is_text_file=True)
+    table = read_delimited(content, start, dialect, wanted)
+    return Source(table, name, dialect.separator, dialect.decimal_mark, is_text_file=True)
 
 
-def json_objects(path: Path | bytes, name: str) -> Iterator[dict[str, Any]]:
-    with open_bytes(path) as stream:
-        lines = (line for text in io.BufferedReader(stream) for line in text.splitlines())
-        for number, line in enumerate(lines, 1):
-            if not line.strip():
-                continue
-            try:
-                found = json.loads(line)
-            except (ValueError, RecursionError) as error:
-                cause = getattr(error, "msg", "not UTF-8, or nested too deep")
-                raise CepsimError(
-                    f"{name}, line {number}: {cause}. "
-                    "Each line must hold one JSON object, with no array around them."
-                ) from None
-            if not isinstance(found, dict):
-                raise CepsimError(f"{name}, line {number}: each line must hold one JSON object.")
-            yield found
+def read_parquet(file: Any, wanted: Wanted, groups: Sequence[int] | None = None) -> pa.Table:
+    import pyarrow.parquet
+
+    opened = pyarrow.parquet.ParquetFile(file)
+    metadata, schema = opened.metadata, opened.schema_arrow
+    groups = range(metadata.num_row_groups) if groups is None else groups
+    # Types are few, and a file holds them as a dictionary already.
+    coded = [x.name for x in schema if x.name in wanted.special[1:2] and x.type == pa.string()]
+    opened = pyarrow.parquet.ParquetFile(file, metadata=metadata, read_dictionary=coded)
+    loaded = opened.read_row_groups(groups, list(filter(wanted.needs, dict.fromkeys(schema.names))))
+    return wanted.among(schema, loaded, sum(metadata.row_group(each).num_rows for each in groups))
 
 
-def _from_dicts(rows: Sequence[Any], name: str) -> Source:
-    for number, row in enumerate(rows, 1):
-        if not isinstance(row, Mapping):
-            raise CepsimError(f"{name}, data row {number}: expected a dict, not {row!r}.")
-    keys = dict.fromkeys(key for row in rows for key in row)
-    return _from_columns(((str(key), [row.get(key) for row in rows]) for key in keys), name)
-
-
-def _from_columns(columns: Iterable[tuple[str, Any]], name: str) -> Source:
-    arrays, names, unusable = [], [], {}
-    for column, cells in columns:
-        try:
-            arrays.append(_array(cells))
-        except (pa.ArrowException, OverflowError, ValueError, TypeError) as error:
-            arrays.append(pa.nulls(len(cells)))
-            unusable[column] = str(error)
-        names.append(column)
-    return Source(pa.table(arrays, names=names), name, unusable=unusable)
-
-
-def _array(cells: Any) -> pa.Array:
-    """Arrow would quietly turn mixed Python objects into the first one's type."""
-    if isinstance(cells, list) or cells.dtype == object:
-        cells = list(cells)
-        if set(map(type, cells)) - {type(None)} not in ({str}, {float}, {bool}):
-            _check_alike(cells)
-        if any(getattr(cell, "nanosecond", 0) > 0 for cell in cells):
-            cells = [
-                cell.isoformat() if isinstance(cell, datetime) and cell == cell else None
-                for cell in cells
-            ]
-    return pa.array(cells, from_pandas=True)
-
-
-def _sort_of(cell: Any) -> Any:
-    if cell is None or type(cell).__name__ in ("NaTType", "NAType"):
-        return None
-    if isinstance(cell, bool | np.bool_):
-        return bool
-    if isinstance(cell, Real):
-        return Real if cell == cell else None
-    if isinstance(cell, datetime):
-        return datetime, cell.tzinfo is None
-    return (
-        list
-        if isinstance(cell, tuple | np.ndarray)
-        else str
-        if isinstance(cell, str)
-        else type(cell)
+def joined(sources: Sequence[Source]) -> Source:
+    """The files of a folder, or the parts of a file."""
+    first = sources[0]
+    if len({bool(each.separator) for each in sources}) > 1:
+        raise CepsimError(f"The files in {first.name} differ in their format.")
+    spellings = {plain_name(name): name for name in first.table.column_names}
+    for names in {tuple(each.table.column_names) for each in sources if first.separator}:
+        for name in set(names) - set(first.table.column_names):
+            if (other := spellings.setdefault(plain_name(name), name)) not in names:
+                raise CepsimError(f"Some files in {first.name} have '{other}', and some '{name}'.")
+    with reading(first.name):
+        table = joined_tables([each.table for each in sources])
+    rows = [each.rows for each in sources if each.rows is not None]
+    marks = {each.decimal_mark for each in sources}
+    return first._replace(
+        table=table,
+        decimal_mark=marks.pop() if len(marks) == 1 else "",
+        rows=np.concatenate(rows) if rows else None,
     )
 
 
-def _check_alike(cells: list[Any]) -> None:
-    first: dict[Any, str] = {}
-    for row, cell in enumerate(cells, 1):
-        if type(cell) is int:
-            if not -(2**63) <= cell < 2**63:
-                raise ValueError(f"data row {row} holds {cell}, which is too large for 64 bits.")
-            sort = Real
-        elif (sort := _sort_of(cell)) is None:
-            continue
-        if sort not in first:
-            first[sort] = f"data row {row} holds {cell!r}"
-            if len(first) == 2:
-                raise ValueError(f"{', but '.join(first.values())}. A column has one type.")
+def json_objects(file: Path | bytes, name: str) -> Iterator[dict[str, Any]]:
+    with reading(name), open_bytes(file) as stream:
+        yield from objects_in(stream)

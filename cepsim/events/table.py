@@ -1,6 +1,8 @@
 """The event table: every column as 64-bit integers, in stream order."""
 
 import operator
+import re
+import unicodedata
 from bisect import bisect_left
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -17,6 +19,13 @@ TICKS_SUFFIX = "\nticks"
 SHADOWED_PREFIX = "source_"
 
 
+def loose_spelling(name: str) -> str:
+    """The same for types that a person would take for one, such as `Order`, `ORDER` and `Order.`"""
+    return re.sub(
+        r"[\s_.,;:!'\"`\u200b-\u200d\ufeff\0]|\b-\b", "", unicodedata.normalize("NFKC", name)
+    ).casefold()
+
+
 class Column(NamedTuple):
     slot: int  # its row in `EventTable.cells`
     kind: Kind
@@ -24,7 +33,11 @@ class Column(NamedTuple):
     most: int
     nullable: bool
     remark: str = ""  # why it has this kind, where that may surprise
-    numeric_looking: bool = False  # text that was probably meant as numbers
+    looks_like: str = ""  # "numbers" or "dates", if it is text that was probably meant as those
+
+    @property
+    def numeric_looking(self) -> bool:
+        return bool(self.looks_like)
 
 
 class Lists(NamedTuple):

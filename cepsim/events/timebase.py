@@ -42,6 +42,19 @@ def parse_duration(value: str | float | timedelta) -> tuple[Fraction, str | None
     return Fraction(parts[1]), parts[2]
 
 
+def nanoseconds_of(text: str) -> Fraction:
+    """From 1970 to an ISO date-time. One with no zone is UTC."""
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise CepsimError(
+            f"'{text}' is not a date-time. Write it like '2013-01-31 17:05:00'."
+        ) from None
+    since = moment.replace(tzinfo=moment.tzinfo or UTC) - datetime(1970, 1, 1, tzinfo=UTC)
+    finer = re.search(r"\.\d{6}(\d{1,30})", text)  # digits that Python drops
+    return (since // timedelta(microseconds=1) + Fraction(f"0.{finer[1] if finer else 0}")) * 1000
+
+
 @dataclass(frozen=True)
 class TimeBase:
     dated: bool = False
@@ -88,19 +101,7 @@ class TimeBase:
         return None if self.unit_ns is None else Fraction(self.unit_ns, self.scale)
 
     def instant(self, text: str) -> int:
-        """The ticks of an ISO date-time. One with no zone is UTC."""
-        try:
-            moment = datetime.fromisoformat(text)
-        except ValueError:
-            raise CepsimError(
-                f"'{text}' is not a date-time. Write it like '2013-01-31 17:05:00'."
-            ) from None
-        since = moment.replace(tzinfo=moment.tzinfo or UTC) - datetime(1970, 1, 1, tzinfo=UTC)
-        finer = re.search(r"\.\d{6}(\d+)", text)  # digits that Python drops
-        nanoseconds = since // timedelta(microseconds=1) * 1000
-        ticks, rest = divmod(
-            nanoseconds + Fraction(f"0.{finer[1] if finer else 0}") * 1000, self.date_tick_ns
-        )
+        ticks, rest = divmod(nanoseconds_of(text), self.date_tick_ns)
         if rest:
             raise self._too_fine()
         return max(-MAX_TICKS - 1, min(ticks, MAX_TICKS + 1))

@@ -4,93 +4,122 @@ A column gets one type from all its cells. Any part of a source, read together w
 all parts, is therefore read just as the whole would be.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cepsim.events.cells import TELLING_PATTERNS, BadCell, first_true, fits, plain_integers
-from cepsim.events.encode import is_text, normalised
+from cepsim.events import dates
+from cepsim.events.arrow_types import is_timed, is_whole, normalised
+from cepsim.events.cells import (
+    TELLING_PATTERNS,
+    has_word,
+    plain_numbers,
+    with_plain_minus,
+    without_placeholders,
+)
 from cepsim.events.kinds import Ints
+from cepsim.events.places import BadCell
+from cepsim.events.shapes import (
+    FIRST_FEW,
+    distinct_shapes,
+    first_rows,
+    first_true,
+    fits,
+    is_text,
+)
 from cepsim.events.sources import Source
-from cepsim.events.times import ISO, ISO_PATTERNS, TIME_PATTERNS, iso_timestamps
+from cepsim.events.table import loose_spelling
+from cepsim.events.times import exact_ticks, unpadded
+from cepsim.events.wanted import plain_name
 
 _FEW = 50
 
 
 def witness_rows(source: Source, named: dict[str, str | None], types: Collection[str]) -> Ints:
     """`types` are those that the queries name. Their spellings are kept, for the warnings."""
-    roles = {(name or role).casefold(): role for role, name in named.items()}
+    roles = {plain_name(name or role): role for role, name in named.items()}
     rows: set[int] = set()
     for name, column in zip(source.table.column_names, source.table.columns, strict=True):
-        if column.null_count == len(column):
-            continue
-        role = roles.get(name.strip().casefold())
-        rows.add(first_true(column.is_valid()))
-        with suppress(pa.ArrowException):  # the reader will say what is wrong with such cells
-            cells = normalised(column)
-            if role == "type":
-                rows.update(_of_types(cells, types))
-            elif is_text(cells):
-                rows.update(_of_text(cells, bool(source.separator), role in ("ts", "arrival")))
-            else:
-                rows.update(_of_values(cells))
+        role = roles.get(plain_name(name))
+        for of_one_sort in column.flatten():
+            if of_one_sort.null_count < len(of_one_sort):
+                rows.add(first_true(of_one_sort.is_valid()))
+                with suppress(pa.ArrowException):  # the reader will say what is wrong
+                    rows.update(_of_column(of_one_sort, role, types))
     return np.array(sorted(rows - {-1}), np.int64)
 
 
-def _first_rows(cells: pa.Array, values: pa.Array) -> Iterator[int]:
-    return (pc.index(cells, value).as_py() for value in values)
+def _of_column(column: pa.ChunkedArray, role: str | None, types: Collection[str]) -> Iterator[int]:
+    is_time = role in ("ts", "arrival")
+    cells = normalised(column, is_exact=is_time)
+    if role == "type":
+        yield from _of_types(cells, types)
+    elif is_whole(column.type):
+        yield from _extremes(column)
+    elif is_text(cells):
+        yield from _of_text(pc.utf8_trim_whitespace(cells) if is_time else cells, is_time)
+    else:
+        yield first_true(cells.is_valid())
+        if is_timed(cells.type) and cells.type.unit == "ns":
+            ticks = cells.cast(pa.int64())
+            yield first_true(pc.not_equal(ticks, pc.multiply(pc.divide(ticks, 1000), 1000)))
+        elif is_time and (pa.types.is_floating(cells.type) or pa.types.is_decimal(cells.type)):
+            yield from _of_numeric_times(cells)
 
 
 def _of_types(cells: pa.Array, types: Collection[str]) -> Iterator[int]:
-    distinct, wanted = cells.unique().drop_null(), {name.strip().casefold() for name in types}
+    distinct, wanted = cells.unique().drop_null(), set(map(loose_spelling, types))
     kept = [
-        index < _FEW or str(name).strip().casefold() in wanted
+        index < _FEW or loose_spelling(str(name)) in wanted
         for index, name in enumerate(distinct.to_pylist())
     ]
-    return _first_rows(cells, distinct.filter(pa.array(kept, pa.bool_())))
+    return iter(pc.index_in(distinct.filter(pa.array(kept, pa.bool_())), cells).to_pylist())
 
 
-def _of_text(cells: pa.Array, is_untyped: bool, is_time: bool) -> Iterator[int]:
-    if (integers := plain_integers(cells)) is not None:
-        yield from _of_values(integers)
+def _of_text(cells: pa.Array, is_time: bool) -> Iterator[int]:
+    if has_word(cells):  # it is text, whatever the rest holds
+        cells = cells[:FIRST_FEW]
+    if (present := without_placeholders(cells)).null_count < len(cells):
+        yield from dates.telling_rows(present, distinct_shapes(present))
+    shapes = distinct_shapes(cells)
+    cells, shapes = with_plain_minus(*(unpadded(cells, shapes) if is_time else (cells, shapes)))
+    mixes = np.zeros(len(shapes), np.int64)
+    for pattern in TELLING_PATTERNS:
+        mixes = mixes << 1 | fits(shapes, pattern).to_numpy(zero_copy_only=False)
+    yield from first_rows(cells, shapes.take(np.unique(mixes, return_index=True)[1])).tolist()
+    if not is_time and pc.max(pc.binary_length(shapes)).as_py() < len(str(2**63)):
         return
-    distinct = cells.unique().drop_null()
-    patterns = [
-        *ISO_PATTERNS,
-        *TELLING_PATTERNS * (is_untyped or is_time),
-        *TIME_PATTERNS * is_time,
-    ]
-    yield from _first_rows(cells, _one_of_each_mix(distinct, patterns))
-    dates = distinct.filter(fits(distinct, ISO))
+    cells, shapes = without_placeholders(cells), without_placeholders(shapes).drop_null()
+    for mark in ".,":  # the file may yet settle on either
+        with suppress(BadCell):
+            if (numbers := plain_numbers(cells, shapes, mark)) is not None:
+                yield from _of_numeric_times(numbers) if is_time else _of_long_numbers(numbers)
+                if numbers is cells:
+                    break
+
+
+def _extremes(values: pa.Array) -> Iterator[int]:
+    return (pc.index(values, each).as_py() for each in pc.min_max(values).values())
+
+
+def _of_long_numbers(numbers: pa.Array) -> Iterator[int]:
+    """Integers may not fit 64 bits."""
+    yield from _extremes(numbers.cast(pa.float64()))
+    with suppress(pa.ArrowInvalid):
+        yield from _extremes(numbers.cast(pa.decimal128(38, 0)))
+
+
+def _of_numeric_times(numbers: pa.Array) -> Iterator[int]:
+    """Large times leave room for fewer decimals, so the clearest fraction speaks for the rest."""
+    rows = np.flatnonzero(numbers.is_valid().to_numpy(zero_copy_only=False))
     try:
-        iso_timestamps(dates)
-    except BadCell as error:  # such as the 30th of February
-        yield from _first_rows(cells, dates[error.row : error.row + 1])
-    if is_untyped or is_time:  # large numbers may not fit 64 bits, or leave fewer decimals
-        numbers = distinct.filter(fits(distinct, r"[-+]?\d+(\.\d*)?([eE][-+]?\d\d?)?"))
-        values = pc.utf8_ltrim(numbers, "+").cast(pa.float64())
-        for row in set(_of_values(values)) - {-1}:
-            yield from _first_rows(cells, numbers.filter(pc.equal(values, values[row]))[:_FEW])
-
-
-def _one_of_each_mix(distinct: pa.Array, patterns: Sequence[str]) -> pa.Array:
-    mixes = np.zeros(len(distinct), np.int64)
-    for pattern in patterns:
-        mixes = mixes << 1 | fits(distinct, pattern).to_numpy(zero_copy_only=False)
-    return distinct.take(np.unique(mixes, return_index=True)[1])
-
-
-def _of_values(cells: pa.Array) -> Iterator[int]:
-    kind, types = cells.type, pa.types
-    yield first_true(cells.is_valid())
-    if types.is_integer(kind) or types.is_floating(kind):
-        yield from _first_rows(cells, pc.min_max(cells).values())
-    if types.is_floating(kind):  # the clearest fraction, since times keep only nine decimals
-        fractions = pc.abs(pc.subtract(cells, pc.round(cells)))
-        yield pc.index(fractions, pc.max(fractions)).as_py()
-    if (types.is_timestamp(kind) or types.is_duration(kind)) and kind.unit == "ns":
-        ticks = cells.cast(pa.int64())
-        yield first_true(pc.not_equal(ticks, pc.multiply(pc.divide(ticks, 1000), 1000)))
+        (ticks,), scale = exact_ticks([numbers.drop_null()])
+    except BadCell as error:
+        yield from (int(rows[error.row]), *_extremes(numbers.cast(pa.float64())))
+        return
+    if len(rows):
+        fractions = np.abs((ticks + scale // 2) % scale - scale // 2)
+        yield from rows[[ticks.argmin(), ticks.argmax(), fractions.argmax()]].tolist()

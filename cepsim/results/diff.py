@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from cepsim.results.reading import Cell, Record, ResultFile, is_well_formed
+from cepsim.results.reading import Record, ResultFile, is_well_formed
 from cepsim.results.result import Result
 from cepsim.results.tables import short_offsets
+from cepsim.results.values import same_value
 
 Matches = Result | ResultFile | Sequence[Record]
 
@@ -48,20 +49,10 @@ def _identity(record: Record | None) -> Any:
     return record and (record["query"], record["window"], record["events"])
 
 
-def _same_value(one: Any, other: Any) -> bool:
-    if isinstance(one, Cell) or isinstance(other, Cell):
-        parsed = (each.parsed() if isinstance(each, Cell) else each for each in (one, other))
-        is_text = isinstance(one, str) and isinstance(other, str)
-        return one == other if is_text else _same_value(*parsed)
-    return one == other and isinstance(one, bool) == isinstance(other, bool)
-
-
 def _same_values(one: Record, other: Record) -> bool:
     """A table cannot tell a null value from an absent one, so neither does this."""
     ours, theirs = one.get("values", {}), other.get("values", {})
-    return all(
-        _same_value(ours.get(name), theirs.get(name)) for name in ours.keys() | theirs.keys()
-    )
+    return all(same_value(ours.get(name), theirs.get(name)) for name in ours.keys() | theirs.keys())
 
 
 def first_difference(expected: Matches, actual: Matches) -> Difference | None:

@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cepsim.events.encode import is_text, one_array
+from cepsim.events.blocks import one_array
+from cepsim.events.shapes import is_text
 
 _FEW_STRINGS = 127
 _BASE = b"base"

@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from cepsim.events.encode import is_text, one_array
+from cepsim.events.blocks import one_array
 from cepsim.events.kinds import INT_MAX, INT_MIN, Ints, store_floats
 from cepsim.events.order import stable_order, stream_order
+from cepsim.events.shapes import is_text
 
 # A place in stream order: ticks, then id. A range of places leaves out its second.
 Place = tuple[int, int]

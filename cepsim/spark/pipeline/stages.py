@@ -11,14 +11,13 @@ import pyarrow as pa
 from cepsim.errors import CepsimWarning
 from cepsim.events.slack import Slack, slack_ticks
 from cepsim.events.sources import Source
-from cepsim.events.table import SHADOWED_PREFIX
+from cepsim.events.wanted import ROLES, Wanted
 from cepsim.kernels.matches import joined
 from cepsim.query.doubts import doubts
 from cepsim.query.outline import attributes, roles
 from cepsim.query.read import read_queries
 from cepsim.spark.pipeline import matching, output
 from cepsim.spark.pipeline.arrival import OnTime, check_ids
-from cepsim.spark.pipeline.chunks import Wanted
 from cepsim.spark.pipeline.cutting import Cut, Reach
 from cepsim.spark.pipeline.dealing import borders_of
 from cepsim.spark.pipeline.parts import Parts
@@ -28,7 +27,6 @@ from cepsim.task import MAX_MATCH_MB, Task, check_limits, whole_number
 PIECE_EVENTS = 2_000_000
 
 _SAMPLED_PER_PIECE = 64
-_ROLES = "ts", "type", "id", "arrival"
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,7 @@ class Job:
     def request(self) -> Request:
         queries = read_queries(self.text, self.source_name)
         return Request(
-            {role: self.columns.get(role) for role in _ROLES},
+            {role: self.columns.get(role) for role in ROLES},
             self.columns.get("time_unit"),
             {name.text for query in queries for name in attributes(query)},
             {name for query in queries for role in roles(query) for name in role.types or ()},
@@ -59,11 +57,7 @@ class Job:
 
     def wanted(self) -> Wanted:
         named, _, read, _ = self.request()
-        special = [name or role for role, name in named.items() if name != ""]
-        names = [*special, *read, *(name.removeprefix(SHADOWED_PREFIX) for name in read)]
-        return Wanted(
-            {name.casefold() for name in names}, [named["ts"] or "ts", named["type"] or "type"]
-        )
+        return Wanted.of(named, read)
 
 
 class _Checked(NamedTuple):

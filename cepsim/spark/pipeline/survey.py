@@ -1,7 +1,7 @@
 """A first look at the chunks: their sizes, a sample, and how their columns are to be read."""
 
 import pickle
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,12 +10,14 @@ import numpy as np
 import pyarrow as pa
 
 from cepsim.errors import CepsimError
+from cepsim.events.arrow_types import date_ticks
+from cepsim.events.blocks import one_array
 from cepsim.events.cells import LOOKED_AT, Typed
-from cepsim.events.encode import build_table, date_ticks, one_array
+from cepsim.events.encode import build_table
 from cepsim.events.kinds import Ints
 from cepsim.events.order import stable_order
 from cepsim.events.read import Reading, read_typed
-from cepsim.events.sources import Source
+from cepsim.events.sources import Source, joined
 from cepsim.events.table import TICKS_SUFFIX, EventTable
 from cepsim.events.timebase import TimeBase
 from cepsim.events.witnesses import witness_rows
@@ -67,18 +69,16 @@ class Survey:
             *chunks.collect(partial(_look, request, sample_step)), strict=True
         )
         self.rows, self._firsts = sum(sizes), np.cumsum([0, *sizes]).tolist()
-        if len({each.separator for each in witnesses}) > 1:
-            raise CepsimError(f"The files in {witnesses[0].name} differ in their format.")
-        every = _joined([self._placed(index, each) for index, each in enumerate(witnesses)])
+        every = joined([self._placed(index, each) for index, each in enumerate(witnesses)])
         self._witnesses = _rows_of(every, witness_rows(every, request.named, request.types))
-        sample = _joined([self._placed(index, each) for index, each in enumerate(samples)])
+        self._read(self._witnesses)  # they are in order, so a message names the first bad row
+        sample = joined([self._placed(index, each) for index, each in enumerate(samples)])
         reading = self._read(sample)
         typed = _table_of(reading)
         self.format = Format(typed.schema, reading.aliases, reading.unusable, reading.time)
         self.sample, self.name = typed.slice(0, len(sample.table)), sample.name
-        self.has_ids = request.named["id"] != "" and _has_column(
-            sample, request.named["id"] or "id"
-        )
+        given = request.named["id"]
+        self.has_ids = _has_column(sample, "id") if given is None else bool(given)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"sample": None}
@@ -109,7 +109,7 @@ class Survey:
             if len(rows) or chunk == 0:
                 yield 0, pickle.dumps(_rows_of(self._whole(chunk, source), rows))
 
-        return chunks.shuffle(1, deal).map(lambda _, blobs: _joined([*map(pickle.loads, blobs)]))
+        return chunks.shuffle(1, deal).map(lambda _, blobs: joined([*map(pickle.loads, blobs)]))
 
     def event_table(self, rows: Source) -> EventTable:
         """With the witnesses among its events."""
@@ -128,7 +128,7 @@ class Survey:
         assert source.rows is not None and self._witnesses.rows is not None
         first, stop = (source.rows.searchsorted(self._witnesses.rows, x) for x in ("left", "right"))
         is_new = first == stop
-        both = _joined([source, _rows_of(self._witnesses, np.flatnonzero(is_new))])
+        both = joined([source, _rows_of(self._witnesses, np.flatnonzero(is_new))])
         return read_typed(both, self.request.named, self.request.time_unit, self.request.attributes)
 
 
@@ -148,33 +148,6 @@ def _rows_of(source: Source, rows: Ints) -> Source:
     return source._replace(table=table, rows=rows if source.rows is None else source.rows[rows])
 
 
-def _joined(sources: Sequence[Source]) -> Source:
-    tables = [source.table for source in sources]
-    unusable = {name: why for source in sources[::-1] for name, why in source.unusable.items()}
-    if all(table.schema == tables[0].schema for table in tables):
-        table = pa.concat_tables(tables)
-    else:
-        names = dict.fromkeys(name for table in tables for name in table.column_names)
-        table = pa.table({name: _joined_column(name, tables, unusable) for name in names})
-    rows = np.concatenate([source.rows for source in sources])
-    return sources[0]._replace(table=table, unusable=unusable, rows=rows)
-
-
-def _joined_column(name: str, tables: list[pa.Table], unusable: dict[str, str]) -> pa.ChunkedArray:
-    """Each chunk of JSON, and each file, has types of its own."""
-    try:
-        parts = [x.select([name]) if name in x.column_names else x.select([]) for x in tables]
-        kind = pa.unify_schemas([x.schema for x in parts], promote_options="permissive")[0].type
-        is_exact = not pa.types.is_floating(kind)
-        arrays = [
-            x[0].cast(kind, safe=is_exact).chunks if x.num_columns else [pa.nulls(len(x), kind)]
-            for x in parts
-        ]
-        return pa.chunked_array([array for chunks in arrays for array in chunks], kind)
-    except (pa.ArrowException, KeyError) as error:
-        unusable.setdefault(name, f"{str(error).rpartition(': ')[2]}. A column has one type.")
-        return pa.chunked_array([pa.nulls(sum(map(len, tables)))])
-
-
 def _table_of(reading: Reading) -> pa.Table:
-    return pa.table({name: typed.values for name, typed in reading.columns.items()})
+    columns = {name: typed.values for name, typed in reading.columns.items()}
+    return pa.table(columns | {"type": columns["type"].cast(pa.large_string())})
