@@ -1,10 +1,12 @@
 PYTHON ?= python3
+OTHER_PYTHON ?= python3.13
+SIZE ?= quick
 BIN := .venv/bin
 LINKS := cepsim/engines cepsim/properties cepsim/reference
 EXAMPLES := cepsim/examples
 SETUP := .venv/installed $(LINKS)
 
-.PHONY: setup demo test lint bench papers campaign gpu lock
+.PHONY: setup demo test lint wheel installs fuzz bench papers campaign gpu lock
 
 setup: $(SETUP)
 
@@ -21,6 +23,15 @@ lint: $(SETUP)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+wheel: $(SETUP)
+	$(BIN)/python -m tests.installs
+
+installs: $(SETUP)
+	$(BIN)/python -m tests.installs --clean --git-python $(OTHER_PYTHON)
+
+fuzz: $(SETUP)
+	FUZZ_EXAMPLES=20000 $(BIN)/pytest -q -s tests/test_fuzz.py
+
 bench: $(SETUP)
 	$(BIN)/python -m experiments.speed --flink
 	$(BIN)/python -m experiments.simulating
@@ -28,6 +39,7 @@ bench: $(SETUP)
 	$(BIN)/python -m experiments.fidelity
 	$(BIN)/python -m experiments.pipeline speed
 	$(BIN)/python -m experiments.sweep_overhead
+	$(BIN)/python -m experiments.limits
 
 papers: $(SETUP)
 	$(BIN)/python -m experiments.batch_scheduling

@@ -1,6 +1,6 @@
 """Every text is refused with a CepsimError, or else runs, and the spec and the reference agree.
 
-For a long search: FUZZ_EXAMPLES=20000 pytest tests/test_fuzz.py
+`make fuzz` searches for longer.
 """
 
 import os
