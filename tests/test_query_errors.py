@@ -76,13 +76,27 @@ def test_an_error_gives_line_column_caret_and_suggestion():
         (f"PATTERN SEQ({', '.join(f'A a{i}' for i in range(1001))}) WITHIN 5", "1,000 variables"),
         ("PATTERN A{1000001} a WITHIN 5", "from 1 to 1,000,000"),
         (f"{AB} WHERE a.{'x' * 9999} > 1 WITHIN 5", r"'x{199}\.\.\.x+'"),
+        (f"{AB} WITHIN 5 RETURN '\udce9' AS s", "column 40: This character is not UTF-8"),
+        (f"```sql\n{AB} WITHIN 5\n```", "Markdown fence"),
         (" " * 300_000, "the limit is 200,000"),
     ],
-    ids=lambda value: value[:50],
+    ids=lambda value: ascii(value[:50]),
 )
 def test_bad_queries(query, message):
     with pytest.raises(cepsim.CepsimError, match=message):
         cepsim.run(query, EVENTS)
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "-- note\rPATTERN A a -- note\rWHERE a.cité = 'São'\rWITHIN 1",
+        "PATTERN A a WHERE a.cite\u0301 = 'Sa\u0303o' WITHIN 1",
+        "PATTERN\u00a0A a WHERE a.कीमत = 1 WITHIN 1",
+    ],
+)
+def test_a_query_is_read_however_it_was_typed(query):
+    assert len(cepsim.run(query, stream("AA", **{"cité": ["São", "Rio"], "कीमत": [1, 2]}))) == 1
 
 
 def test_date_times_need_units():

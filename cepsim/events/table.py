@@ -35,10 +35,6 @@ class Column(NamedTuple):
     remark: str = ""  # why it has this kind, where that may surprise
     looks_like: str = ""  # "numbers" or "dates", if it is text that was probably meant as those
 
-    @property
-    def numeric_looking(self) -> bool:
-        return bool(self.looks_like)
-
 
 class Lists(NamedTuple):
     """List `i` is `items[offsets[i]:offsets[i + 1]]`."""

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from dataclasses import replace
 from functools import cache
 from importlib.resources import files
@@ -28,6 +29,7 @@ _CHARACTER_HINTS = {
     "'": "This string has no closing quote on its line.",
     '"': "This name has no closing quote on its line.",
     "&": "Write AND.",
+    "`": 'Leave out a Markdown fence, and quote a name "like this".',
     "#": "A comment starts with --.",
     **dict.fromkeys("\u2018\u2019\u201c\u201d", "Use straight quotes."),
 }
@@ -43,10 +45,8 @@ def _parser() -> Lark:
 def parse(content: str, name: str = "query") -> list[Query]:
     """Every query and rule in a text. `name` is what messages call the text."""
     if len(content) > MAX_CHARACTERS:
-        raise CepsimError(
-            f"{name} has {len(content):,} characters; the limit is {MAX_CHARACTERS:,}."
-        )
-    text = Text(content.removeprefix("\ufeff"), name)
+        raise CepsimError(f"{name} is too long: the limit is {MAX_CHARACTERS:,} characters.")
+    text = _as_typed(content, name)
     try:
         tree = _parser().parse(text.content)
     except UnexpectedCharacters as error:
@@ -68,6 +68,16 @@ def parse(content: str, name: str = "query") -> list[Query]:
             raise query.at.error(f"There is already a query called '{title}'. Rename one.")
         named[title] = replace(query, name=title)
     return list(named.values())
+
+
+def _as_typed(content: str, name: str) -> Text:
+    """With plain line ends, and with accents composed as they are in the events."""
+    content = re.sub("\r\n?", "\n", content.removeprefix("\ufeff"))
+    text = Text(unicodedata.normalize("NFC", content), name)
+    if broken := re.search("[\ud800-\udfff]", text.content):  # Python's stand-in for a bad byte
+        shown = Text(text.content.encode(errors="replace").decode(), name)
+        raise Span(shown, *broken.span()).error("This character is not UTF-8.")
+    return text
 
 
 def _check_nesting(tree: Tree, text: Text) -> None:

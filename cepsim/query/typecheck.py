@@ -12,6 +12,10 @@ from cepsim.query.outline import Outline, attributes, conditions
 
 NUMBERS = (Kind.INT, Kind.FLOAT)
 _LITERALS = {bool: Kind.BOOL, int: Kind.INT, float: Kind.FLOAT, str: Kind.STRING}
+_MENDS = {
+    "numbers": "Make its cells plain numbers.",
+    "dates": "Write its cells like 2013-01-31 17:05:00.",
+}
 _TIME_ARITHMETIC = {
     (Kind.INSTANT, "-", Kind.INSTANT): Kind.SPAN,
     (Kind.INSTANT, "+", Kind.SPAN): Kind.INSTANT,
@@ -161,10 +165,11 @@ class Types:
     def _check_orderable(self, node: s.Expression) -> None:
         if isinstance(node, s.Attribute | s.Aggregate) and node.name:
             column = self.column(node.name)
-            if column.numeric_looking and self.kind(node) is Kind.STRING:
+            if column.looks_like and self.kind(node) is Kind.STRING:
                 raise node.at.error(
-                    f"'{node.name.text}' looks like numbers but is text ({column.remark}), so it "
-                    "would be put in alphabetical order. Make its cells plain numbers."
+                    f"'{node.name.text}' looks like {column.looks_like} but is text "
+                    f"({column.remark}), so it would be put in alphabetical order. "
+                    f"{_MENDS[column.looks_like]}"
                 )
 
     def _clash(self, node: s.Operation, what: str, *operands: s.Expression) -> CepsimError:
