@@ -3,8 +3,8 @@
 python -m tests.cuda_checks ptx | conformance [EVERY] | campaign CASES
 """
 
+import argparse
 import re
-import sys
 from itertools import count
 from types import SimpleNamespace
 
@@ -74,4 +74,9 @@ def campaign(cases):
 
 
 if __name__ == "__main__":
-    globals()[sys.argv[1]](*sys.argv[2:])
+    checks = {check.__name__: check for check in (ptx, conformance, campaign)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("check", choices=checks)
+    parser.add_argument("numbers", nargs="*", type=int)
+    given = parser.parse_args()
+    checks[given.check](*given.numbers)
