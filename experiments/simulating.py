@@ -3,7 +3,7 @@
 python -m experiments.simulating [ENGINE ...]
 """
 
-import sys
+import argparse
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -65,9 +65,11 @@ def _run(targets: Targets, race: Race) -> None:
 
 
 def main() -> None:
-    targets = Targets()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("engines", nargs="*", help="by default, all")
+    given, targets = parser.parse_args(), Targets()
     for race in RACES:
-        if race.engine in (sys.argv[1:] or [race.engine]):
+        if race.engine in (given.engines or [race.engine]):
             _run(targets, race)
     targets.finish()
 

@@ -3,7 +3,7 @@
 python -m experiments.speed [--flink]
 """
 
-import sys
+import argparse
 
 import pyarrow as pa
 
@@ -52,14 +52,16 @@ def _against_flink(targets: Targets, name: str, stream: pa.Table, seconds: float
 
 
 def main() -> None:
-    targets, per_event = Targets(), {}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--flink", action="store_true", help="race Flink CEP too")
+    given, targets, per_event = parser.parse_args(), Targets(), {}
     for name, workload in WORKLOADS.items():
         stream = workload.stream()
         seconds, matches = _race(targets, name, name, workload.query, stream)
         per_event[name] = seconds / len(stream)
         if matches != workload.matches:
             targets.report(f"{name}, matches", f"{matches:,}, not {workload.matches:,}", False)
-        if "--flink" in sys.argv and name in flink.WORKLOADS:
+        if given.flink and name in flink.WORKLOADS:
             _against_flink(targets, name, stream, seconds)
     ratio = per_event["q1-consume"] / per_event["keyed-any"]
     targets.report("q1-consume's time per event over keyed-any's", f"{ratio:.2f}", ratio <= 1)

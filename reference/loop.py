@@ -10,6 +10,7 @@ import numpy as np
 
 from cepsim.events.kinds import Ints
 from cepsim.kernels.bits import Bits, add, all_rows, has, remove
+from cepsim.kernels.guides import Guides, guides_of
 from cepsim.kernels.jit import hot_kernel, inlined, int64, kernel
 from cepsim.kernels.rule import History, detect
 from cepsim.kernels.settle import settle
@@ -37,6 +38,13 @@ def _yield_so_far(scratch: Scratch, found: Found) -> int:
     return found.counts[MATCH_COUNT] - scratch.partial.counts[TALLY_LEFT]
 
 
+@inlined
+def _are_long(guides: Guides | None) -> bool:
+    if guides is None:
+        return False
+    return guides.windows_are_long
+
+
 @hot_kernel
 def match_patterns(
     program: Program,
@@ -51,7 +59,7 @@ def match_patterns(
     turn = done >> TURN_SHIFT
     for index in range(done & INDEX_MASK, len(windows)):
         first, stop = int64(windows[index].first), int64(windows[index].stop)
-        if rows.guides.windows_are_long:  # type: ignore[attr-defined]
+        if _are_long(guides_of(rows)):
             stop = useful_stop(program, rows, first, stop)
         while first < stop and turn < windows[index].turns:
             place, before = index | turn << TURN_SHIFT, _yield_so_far(scratch, found)
