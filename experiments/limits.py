@@ -22,9 +22,7 @@ from experiments.targets import Targets
 # A child's peak starts from its parent's size, so this script imports none of cepsim.
 _CEPSIM = sys.executable, "-m", "cepsim"
 _PAIR = "PATTERN SEQ(A a, B b)"
-_EACH = (
-    "define R() from A() and each A() as B within {0} from A and each A() as C within {0} from A"
-)
+_EACH = "define R() from A({})" + "".join(f" and each A() as {x} within 20000 from A" for x in "BC")
 _files = count()
 
 
@@ -96,8 +94,8 @@ def _past() -> Iterator[Case]:
         ("2^99 in a window", "PATTERN SEQ(A a, A+ b) WITHIN 99", "many"),
         ("long windows", "PATTERN SEQ(A a, A b, A c) WITHIN 4000", "many"),
         ("2% too many", "PATTERN SEQ(A a, A b) WITHIN 34", "million"),
-        ("a rule", _EACH.format(20_000), "many"),
-        ("a consuming rule", _EACH.format(20_000) + " consuming A", "many"),
+        ("a rule", _EACH.format(""), "many"),
+        ("a consuming rule", _EACH.format("id=19999") + " consuming B", "many"),
         ("consuming", "PATTERN SEQ(A a, FIRST A{200} b) WITHIN 999 CONSUME a", "million"),
         ("hopping windows", "PATTERN A a WITHIN 1000000000000 FROM EVERY 1", "many"),
     ]:

@@ -6,6 +6,7 @@ import unicodedata
 from dataclasses import replace
 from functools import cache
 from importlib.resources import files
+from typing import Any
 
 from lark import Lark, Tree, UnexpectedCharacters, UnexpectedToken
 
@@ -35,11 +36,29 @@ _CHARACTER_HINTS = {
 }
 
 
+class _TooDeep(Exception):
+    """Holds the place in the text."""
+
+
+class _ShallowTree(Tree):
+    """Stops the parser at the first node that is too deep, however much text is left."""
+
+    def __init__(self, data: str, children: list[Any]) -> None:
+        super().__init__(data, children)
+        if not data.startswith("_"):  # those give their children to their parent
+            nodes = [child for child in children if isinstance(child, _ShallowTree)]
+            self.depth: int = 1 + max([node.depth for node in nodes], default=0)
+            if self.depth > MAX_NESTING:
+                raise _TooDeep(getattr(max(nodes, key=lambda x: x.depth).meta, "start_pos", 0))
+
+
 @cache
 def _parser() -> Lark:
     grammar = files(__package__).joinpath("grammar.lark").read_text(encoding="utf-8")
     tables = cache_folder() / "grammar"
-    return Lark(grammar, parser="lalr", propagate_positions=True, cache=str(tables))
+    return Lark(
+        grammar, parser="lalr", propagate_positions=True, tree_class=_ShallowTree, cache=str(tables)
+    )
 
 
 def parse(content: str, name: str = "query") -> list[Query]:
@@ -55,7 +74,9 @@ def parse(content: str, name: str = "query") -> list[Query]:
         raise at.error(f"Unexpected character {error.char!r}. {hint}".strip()) from None
     except UnexpectedToken as error:
         raise _unexpected(error, text) from None
-    _check_nesting(tree, text)
+    except _TooDeep as error:
+        at = Span(text, error.args[0], 0)
+        raise at.error(f"The query is nested more than {MAX_NESTING} levels deep here.") from None
     queries = TreeBuilder(text).build(tree)
     if not queries:
         raise CepsimError(
@@ -78,15 +99,6 @@ def _as_typed(content: str, name: str) -> Text:
         shown = Text(text.content.encode(errors="replace").decode(), name)
         raise Span(shown, *broken.span()).error("This character is not UTF-8.")
     return text
-
-
-def _check_nesting(tree: Tree, text: Text) -> None:
-    level = [tree]
-    for _ in range(MAX_NESTING):
-        level = [child for node in level for child in node.children if isinstance(child, Tree)]
-    if level:
-        at = Span(text, getattr(level[0].meta, "start_pos", 0), 0)
-        raise at.error(f"The query is nested more than {MAX_NESTING} levels deep here.")
 
 
 def _unexpected(error: UnexpectedToken, text: Text) -> CepsimError:
