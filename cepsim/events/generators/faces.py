@@ -33,13 +33,19 @@ class Faces(Scenario):
         seconds = np.concatenate([query_times, face_times])
         order = np.argsort(seconds, kind="stable")[:events]
         person = np.concatenate([random.integers(self.people, size=events), seen])[order]
+        return self.pictured(seconds[order], order < events, person, random)
+
+    def pictured(
+        self, seconds: Floats, is_query: np.ndarray, person: Ints, random: np.random.Generator
+    ) -> pa.Table:
+        events = len(seconds)
         looks = random.standard_normal((self.people, self.features))
         features = looks[person] + _NOISE * random.standard_normal((events, self.features))
-        offsets, is_query = np.arange(events + 1) * self.features, order < events
-        deadlines = times_column(seconds[order] + self.scope_s)
+        offsets = np.arange(events + 1) * self.features
+        deadlines = times_column(seconds + self.scope_s)
         return pa.table(
             {
-                "ts": times_column(seconds[order]),
+                "ts": times_column(seconds),
                 "type": pa.array(["face", "query"]).take(is_query.astype(np.int8)),
                 "person": person,
                 "deadline": deadlines.take(pa.array(np.arange(events), mask=~is_query)),
@@ -70,3 +76,18 @@ class Faces(Scenario):
 
 def _rank_among_equals(ordered: Ints) -> Ints:
     return np.arange(len(ordered)) - ordered.searchsorted(ordered)
+
+
+class SteadyFaces(Scenario):
+    """Four `face` events every two seconds and a `query` every second, like clockwork."""
+
+    kind = "steady-faces"
+    default_events = 6000
+
+    def stream(self, events: int, random: np.random.Generator) -> pa.Table:
+        period, place = np.divmod(np.arange(events), 6)
+        seconds = 2 * period + np.array([*(_FACE_GAP_S * np.arange(4)), 0.5, 1.5])[place]
+        faces = Faces()
+        return faces.pictured(
+            seconds, place >= 4, random.integers(faces.people, size=events), random
+        )
