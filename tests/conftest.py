@@ -1,3 +1,4 @@
+import pickle
 import sys
 
 import pytest
@@ -39,3 +40,17 @@ def cli(monkeypatch, capfd, tmp_path):
         return ended.value.code, *capfd.readouterr()
 
     return run
+
+
+@pytest.fixture
+def sweep_in_process(tmp_path, monkeypatch):
+    """Sweeps with `spark=False` then need no child process, which costs seconds to start."""
+    from cepsim.spark.sweep import bench, dispatch
+
+    def in_process(shared, timeout_s, order):
+        def stream_of(point):
+            return pickle.loads(shared[point.stream_key].value)
+
+        return bench.Bench(tmp_path / "scratch", stream_of).attempt(*order)
+
+    monkeypatch.setattr(dispatch, "run_isolated", in_process)

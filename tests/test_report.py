@@ -96,6 +96,32 @@ def test_a_plot_of_an_engines_own_metric_relative_to_another_engine():
         assert list(sections(rows, [Plot(y="engine.sise", **asked)]))[-1].charts == []
 
 
+def test_plots_that_name_a_figure_are_its_panels():
+    rows = [
+        row(n * cores, engine=engine, cores=cores, **{"engine.low": 0.5, "engine.high": 9})
+        for (engine, n), cores in product([("a", 1), ("b", 3)], [1, 2])
+    ]
+    both = {"figure": "f", "x": "cores", "y": "throughput_eps"}
+    guides = [{"label": "paper", "x": [2], "y": [5]}, {"label": "bound", "y": 4}]
+    plots = [
+        Plot(**both, bars=True, guides=guides),
+        Plot(**both, where={"engine": "b"}, lines=[], whiskers=["engine.low", "engine.high"]),
+        Plot(**both, relative_to={"cores": 1}, ideal=True, y_label="gain (%)"),
+    ]
+    [[chart]] = (section.charts for section in sections(rows, plots, standard_figures=False))
+    chart.draw(figure := Figure())
+    bars, whiskered, relative = figure.axes
+    assert [text.get_text() for text in figure.legends[0].texts] == [
+        "a", "b", "paper", "bound", "ideal",
+    ]  # fmt: skip
+    assert [(bar.get_center()[0], bar.get_height()) for bar in bars.patches] == [
+        (-0.1875, 1), (0.8125, 2), (0.1875, 3), (1.1875, 6),
+    ]  # fmt: skip
+    assert bars.lines[0].get_xydata().tolist() == [[1, 5]]
+    assert whiskered.collections[0].get_segments()[1].tolist() == [[2, 0.5], [2, 9]]
+    assert relative.yaxis.get_major_formatter()(2) == "200"
+
+
 def test_users_text_stays_text(tmp_path):
     text = r"_<script>x</script> $\nope$ {{7*7}}"
     rows = [row(1, label=text, query_text=text), row(1, status="failed", error=text, engine=text)]

@@ -1,7 +1,6 @@
 """Running a sweep, keeping its rows, and running them again."""
 
 import json
-import pickle
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -14,9 +13,10 @@ import pytest
 
 import cepsim
 from cepsim.results.result import Answer, Result
+from cepsim.sim.settings import Costs
 from cepsim.spark import campaign, fanout
 from cepsim.spark.code import with_imports
-from cepsim.spark.sweep import bench, dispatch, planner, store, streams
+from cepsim.spark.sweep import bench, planner, store, streams
 from tests import sweep_engines
 from tests.support import ROOT
 from tests.sweep_engines import runs
@@ -39,17 +39,8 @@ def scripted(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def sweep(tmp_path, monkeypatch):
-    """Without Spark or a child process, which cost seconds to start."""
-
-    def in_process(shared, timeout_s, order):
-        def stream_of(point):
-            return pickle.loads(shared[point.stream_key].value)
-
-        return bench.Bench(tmp_path / "scratch", stream_of).attempt(*order)
-
+def sweep(tmp_path, monkeypatch, sweep_in_process):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(dispatch, "run_isolated", in_process)
     return lambda given, **options: cepsim.sweep(given, "out", spark=False, report=False, **options)
 
 
@@ -79,6 +70,20 @@ def test_a_row_is_what_a_run_gives(sweep):
             assert row[name] == alone.metrics[name]
         assert row["work.visit"] == alone.metrics["work"]["visit"]
         assert row["core_utilisation"] == list(alone.metrics["utilisation"].values())
+
+
+def test_a_warm_up_is_taken_off(sweep):
+    """Only terminators cost anything here, and the warm-up has none."""
+    query = "define R() from G0S2() and last G0S1() within 50 from G0S2"
+    stream = {"states": 2, "history": 900}
+    free = {name: 0 for name in Costs.model_fields if name.endswith("_ns")} | {"match_ns": 1000}
+    given = {"query": query, "generator": {"kind": "rule-types", "events": 1000} | stream}
+    swept = sweep(given | {"engine": "cdp", "options": free, "warm_up_events": [900, 950, 1000]})
+    types = cepsim.generate("rule-types", 1000, **stream)["type"].to_pylist()
+    assert "G0S2" not in types[:900]
+    expected = [types[start:].count("G0S2") * 1e-6 / (1000 - start) for start in (900, 950)]
+    assert column(swept, "steady_time_per_event_s")[:2] == pytest.approx(expected)
+    assert column(swept, "error")[2] == "warm_up_events is 1,000, and there are 1,000 events."
 
 
 def test_each_stream_and_each_reference_is_made_once(sweep, monkeypatch):
@@ -143,9 +148,9 @@ def test_running_again_resumes_and_retries_only_if_asked(sweep, scripted, tmp_pa
     with pytest.raises(Interrupted):
         sweep(experiment, progress=stop_at_two)
     assert seen[0] == (0, 4, None) and seen[-1].seconds_left > 0
-    assert cepsim.sweep_points(experiment, "out")["status"].to_pylist() == [
-        "equal", "failed", "waiting", "waiting",
-    ]  # fmt: skip
+    stored = pyarrow.parquet.read_table("out/results.parquet")
+    for table in (stored, cepsim.sweep_points(experiment, "out")):
+        assert table["status"].to_pylist() == ["equal", "failed", "waiting", "waiting"]
     Path("2").unlink()
     assert [sweep(experiment).ran, sweep(experiment).ran] == [2, 0]
     retried = sweep(experiment, retry=True)
@@ -176,6 +181,14 @@ def test_changed_inputs_and_code_are_kept_apart(changed, sweep, scripted, monkey
     Path(changed).write_bytes(original)
     again = sweep(experiment)
     assert again.ran == 0 and again.table.equals(first.table)
+
+
+def test_a_folder_of_events_is_an_input(sweep):
+    Path("parts").mkdir()
+    events, experiment = cepsim.generate("uniform", 200), SMALL | {"points": [{"events": "parts"}]}
+    for part, count in ((0, 100), (1, 200)):
+        pyarrow.parquet.write_table(events.slice(100 * part, 100), f"parts/{part}.parquet")
+        assert column(sweep(experiment), "status", "events") == [("equal", count)]
 
 
 def test_a_profile_is_an_input_beside_the_experiment(tmp_path):

@@ -104,6 +104,15 @@ def test_disorder_as_text_or_as_a_table_and_sizes():
     ]  # fmt: skip
 
 
+def test_a_size_thins_out_the_numbers():
+    text = """
+        cores = [1, 2, 4, 8, 16]
+        points = [{ seed = { from = 0, to = 1_000_000 } }]
+        size = { one.most_values = 1, three = { most_values = 3, seed = 7 } }"""
+    assert points(text, "cores", "seed", size="one") == [(1, 0)]
+    assert points(text, "cores", "seed", size="three") == [(1, 7), (4, 7), (16, 7)]
+
+
 def test_files_and_generators_share_an_experiment():
     text = f"""
         generator = "uniform"
@@ -155,6 +164,9 @@ def test_files_and_generators_share_an_experiment():
         ("size.quick.cor = 1", "no key 'size.quick.cor'"),
         ("plot = [{ x = 'cores', y = 'througput_eps' }]", r"plot\[1\].y: .*'throughput_eps'"),
         ("plot = [{ x = 'cores', y = 'matches', titel = '' }]", r"'plot\[1\].titel'"),
+        ("plot = [{ x = 'cores', y = 'matches', whiskers = ['events'] }]", "whiskers: Give two"),
+        ("plot = [{ x = 'cores', y = 'matches', figure = '../a' }]", r"plot\[1\].figure"),
+        ("warm_up_events = -1", "warm_up_events must be a whole number"),
         ("seed = { from = 0, to = 999 }\ncores = { from = 1, to = 999 }", "the limit is 200,000"),
         ("version = 2", "version 2, and this cepsim reads 1"),
     ],

@@ -7,11 +7,13 @@ from itertools import pairwise
 from statistics import fmean
 from typing import Any, NamedTuple
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, FigureBase
 from matplotlib.lines import Line2D
 from matplotlib.ticker import (
+    AutoLocator,
     EngFormatter,
     FuncFormatter,
     LogLocator,
@@ -21,6 +23,8 @@ from matplotlib.ticker import (
     PercentFormatter,
 )
 
+from cepsim.events.kinds import Floats
+from cepsim.report.plots import Guide
 from cepsim.report.rows import (
     LATENCY_LEVELS,
     MEASURES,
@@ -31,13 +35,13 @@ from cepsim.report.rows import (
     is_worker,
 )
 from cepsim.report.rows import setting_names as settings_of
-from cepsim.report.series import grouped, shown
+from cepsim.report.series import WHO, grouped, shown
 
 # Okabe and Ito's colours, without the yellow, which is lost on white. Markers tell lines apart too.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _MARKERS = "os^DvPX<>p*h"
 _DASHES = ("-", "--", "-.")
-_GREY = "#666666"
+_GREY, _NAMELESS = "#666666", "#708090"
 _WIDTH = 8.5
 _WIDE_RANGE = 30  # values that span this ratio get a logarithmic axis
 _MOST_TICKS = 12
@@ -51,6 +55,7 @@ _SUFFIXES = {
 }
 
 Lines = Mapping[str, Sequence[Row]]
+LOW, HIGH = "low whisker", "high whisker"  # cells of a row that has its own
 
 
 class Styles:
@@ -66,6 +71,8 @@ class Styles:
         self._likened[name] = to
 
     def of(self, name: str) -> dict[str, Any]:
+        if not name:
+            return {"color": _NAMELESS, "marker": "o", "linestyle": self._dashes[0]}
         number = self._numbers.setdefault(self._likened.get(name, name), len(self._numbers))
         return {
             "color": _COLOURS[number % len(_COLOURS)],
@@ -78,6 +85,19 @@ class Scale(NamedTuple):
     column: str
     label: str = ""
     is_log: bool | None = None
+
+
+class Panel(NamedTuple):
+    """One chart of lines or bars."""
+
+    title: str
+    lines: Lines
+    x: Scale
+    y: Scale
+    ideal_from: int | None = None  # with it, y is a speed-up over that many cores
+    guides: Sequence[Guide] = ()
+    bars: bool = False
+    joins_marks: bool = True
 
 
 def axis_label(column: str) -> str:
@@ -96,23 +116,30 @@ def _frame(figure: Figure, title: str, height: float) -> Axes:
     figure.set_size_inches(_WIDTH, height)
     figure.set_dpi(150)
     axes = figure.subplots()
-    axes.set_title(textwrap.fill(title, 70), loc="left", fontsize=11)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(color="#e6e6e6", linewidth=0.6)
-    axes.set_axisbelow(True)
+    dress(axes, textwrap.fill(title, 70), 11)
     return axes
 
 
-def _wrapped(name: str) -> str:
-    return textwrap.fill(name, 32, break_long_words=False, break_on_hyphens=False)
+def dress(axes: Axes, title: str, size: float) -> None:
+    axes.set_title(title, loc="left", fontsize=size)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(color="#e6e6e6", linewidth=0.6)
+    axes.set_axisbelow(True)
 
 
-def _legend(figure: Figure, handles: Sequence[Any], names: Sequence[str]) -> None:
+def _wrapped(name: str, width: int = 32) -> str:
+    return textwrap.fill(name, width, break_long_words=False, break_on_hyphens=False)
+
+
+def add_legend(
+    figure: FigureBase, keys: Mapping[str, Any], width: int = 32, size: float = 9
+) -> None:
     """Given by hand, since Matplotlib would hide a name that starts with an underscore."""
-    wrapped = list(map(_wrapped, names))
-    figure.legend(
-        handles, wrapped, loc="outside right center", frameon=False, fontsize=9, handlelength=3
-    )
+    if any(keys):
+        figure.legend(
+            list(keys.values()), [_wrapped(name, width) for name in keys],
+            loc="outside right center", frameon=False, fontsize=size, handlelength=3,
+        )  # fmt: skip
 
 
 def _numbers_on(axis: Axis, values: Sequence[float], is_log: bool | None) -> bool:
@@ -126,7 +153,10 @@ def _numbers_on(axis: Axis, values: Sequence[float], is_log: bool | None) -> boo
     elif is_log:
         set_scale("log")
         if max(positive) < 300 * min(positive):
-            axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            is_narrow = max(positive) < 6 * min(positive)
+            axis.set_major_locator(
+                LogLocator(subs=(1, 1.5, 2, 3, 5, 7) if is_narrow else (1, 2, 5))
+            )
     elif all(float(value).is_integer() for value in values):
         axis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     with_prefix = EngFormatter(sep=" ")
@@ -143,70 +173,120 @@ def _marks(rows: Sequence[Row], x: str, y: str, places: Mapping[Any, int]) -> li
     for alike in grouped(rows, keys):
         at = places[alike[0].get(x)] if places else fmean(row[x] for row in alike)
         values = [row[y] for row in alike]
-        least, most = min(values), max(values)
+        least = min(*values, *(row.get(LOW, row[y]) for row in alike))
+        most = max(*values, *(row.get(HIGH, row[y]) for row in alike))
         marks.append([at, min(max(fmean(values), least), most), least, most])
     return sorted(marks)
 
 
-def line_chart(
-    lines: Lines, x: Scale, y: Scale, ideal_from: int | None, title: str, styles: Styles,
-    figure: Figure,
-) -> None:  # fmt: skip
-    """With `ideal_from`, it is a speed-up over that many cores."""
-    axes = _frame(figure, title, max(4.2, 0.8 + 0.22 * sum(len(n) // 32 + 1 for n in lines)))
-    xs = list(dict.fromkeys(row.get(x.column) for rows in lines.values() for row in rows))
-    is_numeric = all(map(is_number, xs))
+def line_chart(panel: Panel, styles: Styles, figure: Figure) -> None:
+    height = max(4.2, 0.8 + 0.22 * sum(len(name) // 32 + 1 for name in panel.lines))
+    add_legend(figure, draw_panel(_frame(figure, panel.title, height), panel, styles, 45))
+
+
+def draw_panel(axes: Axes, panel: Panel, styles: Styles, label_width: int) -> dict[str, Any]:
+    """Returns the legend's keys, by their names."""
+    lines, x = panel.lines, panel.x
+    xs: list[Any] = [*dict.fromkeys(row.get(x.column) for rows in lines.values() for row in rows)]
+    is_numeric = all(map(is_number, xs)) and not panel.bars
     places = {} if is_numeric else {value: place for place, value in enumerate(xs)}
-    handles, names, ys = [], list(lines), []
-    for name, rows in lines.items():
-        at, mean, least, most = zip(*_marks(rows, x.column, y.column, places), strict=True)
-        style = styles.of(name)
-        if x.column in ("engine", "label"):  # nothing lies between two of these
-            style["linestyle"] = ""
-        handles += axes.plot(at, mean, markersize=5.5, linewidth=1.4, fillstyle="none", **style)
-        if least != most:
-            below = [m - low for m, low in zip(mean, least, strict=True)]
-            above = [high - m for m, high in zip(mean, most, strict=True)]
-            axes.errorbar(at, mean, [below, above], fmt="none", ecolor=style["color"], capsize=3)
-        ys += [*least, *most]
-    if ideal_from:
-        ideal = [cores / ideal_from for cores in sorted(xs)]  # type: ignore[operator, type-var]
-        handles += axes.plot(sorted(xs), ideal, ":", color=_GREY)  # type: ignore[type-var, arg-type]
-        names, ys = [*names, "ideal"], [*ys, *ideal]
-    _x_axis(axes, x, xs, is_numeric)
-    is_log = _numbers_on(axes.yaxis, ys, axes.get_xscale() == "log" if ideal_from else y.is_log)
-    if ideal_from and is_log:
+    keys, ys = {}, []
+    for number, (name, rows) in enumerate(lines.items()):
+        marks = _marks(rows, x.column, panel.y.column, places)
+        keys[name] = _draw_marks(axes, panel, number, np.array(marks).T, styles.of(name))
+        ys += [end for mark in marks for end in mark[2:]]
+    if list(keys) == xs or list(keys) == [""]:
+        keys = {}
+    if panel.ideal_from and is_numeric:
+        ideal = [cores / panel.ideal_from for cores in sorted(xs)]
+        (keys["ideal"],) = axes.plot(sorted(xs), ideal, ":", color=_GREY)
+        ys += ideal
+    for guide in panel.guides:
+        ys += _draw_guide(axes, guide, places, keys)
+    _x_axis(axes, x, xs, is_numeric, label_width)
+    _y_axis(axes, panel, ys, label_width)
+    return keys
+
+
+def _draw_marks(axes: Axes, panel: Panel, number: int, marks: Floats, style: dict[str, Any]) -> Any:
+    at, mean, least, most = marks
+    if panel.bars:
+        width = 0.75 / len(panel.lines)
+        at += width * (number + 0.5) - 0.375
+        key: Any = axes.bar(at, mean, width, color=style["color"])
+        axes.grid(visible=False, axis="x")
+    else:
+        if panel.x.column in WHO or not panel.joins_marks:  # nothing lies between two of these
+            style = style | {"linestyle": ""}
+        (key,) = axes.plot(at, mean, markersize=5.5, linewidth=1.4, fillstyle="none", **style)
+    if (least != most).any():
+        colour, spans = "black" if panel.bars else style["color"], [mean - least, most - mean]
+        axes.errorbar(at, mean, spans, fmt="none", ecolor=colour, elinewidth=1, capsize=2.5)
+    return key
+
+
+def _draw_guide(
+    axes: Axes, guide: Guide, places: Mapping[Any, int], keys: dict[str, Any]
+) -> list[float]:
+    """Returns the heights that it has drawn."""
+    if not isinstance(guide.y, list):
+        keys[guide.label] = axes.axhline(guide.y, color=_GREY, linestyle="--", linewidth=1)
+        return [guide.y]
+    at = [places.get(x) for x in guide.x] if places else guide.x
+    marks = [(x, y) for x, y in zip(at, guide.y, strict=True) if is_number(x)]
+    if marks:
+        look = {"color": "black", "markerfacecolor": "white", "markersize": 9, "zorder": 4}
+        (keys[guide.label],) = axes.plot(*zip(*marks, strict=True), "*", **look)  # type: ignore[arg-type]
+    return [y for _, y in marks]
+
+
+def _y_axis(axes: Axes, panel: Panel, ys: list[float], label_width: int) -> None:
+    label, is_speed_up = panel.y.label or axis_label(panel.y.column), bool(panel.ideal_from)
+    is_log = _numbers_on(
+        axes.yaxis, ys, axes.get_xscale() == "log" if is_speed_up else panel.y.is_log
+    )
+    if is_speed_up and is_log:
         axes.yaxis.set_major_locator(LogLocator(2))
         axes.yaxis.set_minor_locator(NullLocator())
-    if (y.label or axis_label(y.column)).endswith("(s)"):
+    if label.endswith("(s)"):
         axes.yaxis.set_major_formatter(EngFormatter(unit="s"))
+    if label.endswith("(%)"):
+        axes.yaxis.set_major_locator(AutoLocator())
+        axes.yaxis.set_major_formatter(PercentFormatter(1, symbol=None))
     if min(ys) >= 0 and (not is_log or min(ys) == 0):
         top = max(ys) * (2 if is_log else 1.06) or 1
-        axes.set_ylim(-0.02 * (min(v for v in ys if v) if is_log else top), top)
-    axes.set_ylabel(textwrap.fill(y.label or axis_label(y.column), 45))
-    if any(names) and names != xs:
-        _legend(figure, handles, names)
+        margin = 0.02 * (min(v for v in ys if v) if is_log else top)
+        axes.set_ylim(0 if panel.bars else -margin, top)
+    axes.set_ylabel(textwrap.fill(label, label_width))
 
 
-def _x_axis(axes: Axes, x: Scale, values: list[Any], is_numeric: bool) -> None:
+def _x_axis(axes: Axes, x: Scale, values: list[Any], is_numeric: bool, width: int) -> None:
     axes.set_xlabel(x.label or axis_label(x.column))
     if not is_numeric:
         labels = [shown(value, 24) for value in values]
-        slant = {"rotation": 35, "ha": "right"} if len("  ".join(labels)) > 60 else {}
+        widest = max((len(a + b) / 2 + 1 for a, b in pairwise(labels)), default=0)
+        slant = {"rotation": 35, "ha": "right"} if widest * len(labels) > 1.3 * width else {}
         axes.set_xticks(range(len(values)), labels, **slant)  # type: ignore[arg-type]
         axes.set_xlim(-0.5, len(values) - 0.5)
         return
     ordered = sorted(values)
     doubles = len(ordered) > 2 and all(0 < 2 * a <= b for a, b in pairwise(ordered))
     _numbers_on(axes.xaxis, ordered, True if doubles and x.is_log is None else x.is_log)
-    if is_setting(x.column) and len(ordered) <= _MOST_TICKS and _are_spread(axes, ordered):
-        axes.set_xticks(ordered)
-        axes.xaxis.set_minor_locator(NullLocator())
+    if is_setting(x.column) and len(ordered) <= _MOST_TICKS:
+        ticks = _with_room(axes, ordered, width)
+        if 4 * len(ticks) >= 3 * len(ordered):
+            axes.set_xticks(ticks)
+            axes.xaxis.set_minor_locator(NullLocator())
 
 
-def _are_spread(axes: Axes, ordered: list[float]) -> bool:
+def _with_room(axes: Axes, ordered: list[float], width: int) -> list[float]:
+    """The values whose labels do not run into the one before."""
     at = axes.xaxis.get_transform().transform(ordered)
-    return all(b - a >= (at[-1] - at[0]) / 20 for a, b in pairwise(at))
+    letter, kept = (at[-1] - at[0]) / (1.2 * width), [0]
+    for index, value in enumerate(ordered[1:], 1):
+        if at[index] - at[kept[-1]] >= letter * (min(len(shown(value)), 5) + 0.5):
+            kept.append(index)
+    return [ordered[index] for index in kept]
 
 
 def _strips(figure: Figure, lines: Lines, title: str) -> Axes:
@@ -247,7 +327,7 @@ def latency_chart(lines: Lines, title: str, styles: Styles, figure: Figure) -> N
     }
     if any(len(rows) > 1 for rows in lines.values()):
         keys["range of medians"] = Line2D([], [], color="black", linewidth=3)
-    _legend(figure, list(keys.values()), list(keys))
+    add_legend(figure, keys)
 
 
 def utilisation_chart(lines: Lines, title: str, styles: Styles, figure: Figure) -> None:
@@ -270,4 +350,4 @@ def utilisation_chart(lines: Lines, title: str, styles: Styles, figure: Figure) 
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.set_xlabel("simulated utilisation (share of the run in which a core is busy)")
     keys = [Line2D([], [], color=_GREY, **worker), Line2D([], [], **helper)]  # type: ignore[arg-type]
-    _legend(figure, keys, ["a worker", "any other core"])
+    add_legend(figure, dict(zip(["a worker", "any other core"], keys, strict=True)))

@@ -50,17 +50,19 @@ def write_report(
     title: str,
     plots: Sequence[Plot] = (),
     sweep_folder: Path | None = None,
+    standard_figures: bool = True,
 ) -> None:
     from cepsim.report.sections import sections
 
     page, numbers = check_destination(path, PAGES), count(1)
-    folder = _emptied(page.with_name(f"{page.stem}-figures"))
+    folder = page.with_name(f"{page.stem}-figures")
+    earlier = _own_figures(folder)
     drawn = [
         (section, [
             (chart.caption, *_saved(chart.draw, folder / f"{next(numbers):02}-{chart.name}"))
             for chart in section.charts
         ])
-        for section in sections(rows, plots)
+        for section in sections(rows, plots, standard_figures)
     ]  # fmt: skip
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -74,18 +76,18 @@ def write_report(
     )  # fmt: skip
     with replacing(page) as file:
         file.write(html.encode(errors="replace"))
+    present = {name for _, figures in drawn for _, name, _ in figures}
+    for stale in (each for each in earlier if each.stem not in present):
+        stale.unlink(missing_ok=True)
 
 
-def _emptied(folder: Path) -> Path:
-    """Of the figures of an earlier report, and of nothing else."""
+def _own_figures(folder: Path) -> list[Path]:
+    """Those of an earlier report. The folder is made if it is missing."""
     try:
         folder.mkdir(exist_ok=True)
-        for path in folder.iterdir():
-            if _OWN_FIGURE.fullmatch(path.name):
-                path.unlink()
+        return [path for path in folder.iterdir() if _OWN_FIGURE.fullmatch(path.name)]
     except OSError as error:
         raise CepsimError(f"Cannot write figures to {folder}: {error.strerror}.") from None
-    return folder
 
 
 def _saved(draw: Drawing, stem: Path) -> tuple[str, str]:

@@ -17,7 +17,7 @@ SEEDS = ("seed", "generator.seed", "disorder.seed")
 # In the order in which they are preferred for telling rows apart.
 _SETTINGS = (
     "label", "engine", "cores", "parameters", "query", "stream", "generator", "disorder", "slack",
-    "late", "options", "columns", "max_match_mb", "seed",
+    "late", "options", "columns", "max_match_mb", "warm_up_events", "seed",
 )  # fmt: skip
 _GROUPS = ("parameters", "generator", "disorder", "options", "columns")
 
@@ -35,6 +35,7 @@ MEASURES = {
     "late_events": Measure("late events", is_whole=True),
     "duration_s": Measure("simulated duration", "s"),
     "throughput_eps": Measure("simulated throughput", "events/s"),
+    "steady_time_per_event_s": Measure("simulated time for each event after the warm-up", "s"),
     **{f"latency_{x}_s": Measure(f"simulated latency, {x}", "s") for x in LATENCY_LEVELS},
     **{f"order_wait_{x}_s": Measure(f"simulated wait for order, {x}", "s") for x in LATENCY_LEVELS},
     "peak_state_bytes": Measure("simulated peak state", "bytes", True),

@@ -1,6 +1,7 @@
 """Choose the report's figures from its rows."""
 
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,7 +10,8 @@ from typing import NamedTuple
 
 from cepsim.errors import CepsimWarning, did_you_mean
 from cepsim.report import charts, series
-from cepsim.report.charts import Lines, Scale, Styles
+from cepsim.report.charts import Lines, Panel, Scale, Styles
+from cepsim.report.panels import draw_panels
 from cepsim.report.plots import Plot
 from cepsim.report.rows import SEEDS, Row, is_number, is_setting
 from cepsim.results.pictures import Drawing
@@ -39,7 +41,8 @@ class Section:
         ideal_from: int | None = None,
     ) -> None:  # fmt: skip
         if drawn := _having(lines, y.column):
-            self.add(name, title, partial(charts.line_chart, drawn, x, y, ideal_from), styles)
+            panel = Panel(title + self.suffix, drawn, x, y, ideal_from)
+            self.charts.append(Chart(name, title, partial(charts.line_chart, panel, styles)))
 
     def capped(self, lines: Lines) -> Lines:
         note = f"Only the first {MOST_LINES} of {len(lines):,} lines are drawn."
@@ -48,11 +51,13 @@ class Section:
         return dict(islice(lines.items(), MOST_LINES))
 
 
-def sections(rows: Sequence[Row], plots: Sequence[Plot]) -> Iterator[Section]:
+def sections(
+    rows: Sequence[Row], plots: Sequence[Plot], standard_figures: bool = True
+) -> Iterator[Section]:
     """The costs of a wrong result mean nothing, so only rows that equal the reference are drawn."""
     right, styles = [row for row in rows if row["status"] == "equal"], Styles()
     simulated = [row for row in right if row.get("simulated")]
-    if simulated:
+    if simulated and standard_figures:
         axis = series.main_axis(simulated)
         parting, scenarios = series.scenarios(simulated, axis)
         if series.is_scattered(simulated, axis, scenarios):
@@ -66,8 +71,11 @@ def sections(rows: Sequence[Row], plots: Sequence[Plot]) -> Iterator[Section]:
                 yield _costs(alike, axis, title, styles)
             if len(scenarios) > 1:
                 yield _overview(simulated, parting, len(scenarios) - MOST_SCENARIOS, styles)
-    for plot in plots:
-        yield _asked_for(plot, right)
+    figures = defaultdict(list)
+    for number, plot in enumerate(plots):
+        figures[plot.figure or number].append(plot)
+    for together in figures.values():
+        yield _asked_for(together, right)
 
 
 def _having(lines: Lines, *columns: str) -> Lines:
@@ -172,46 +180,70 @@ def _overview(rows: list[Row], names: list[str], left_out: int, styles: Styles) 
     return section
 
 
-def _asked_for(plot: Plot, every: list[Row]) -> Section:
-    section = Section(plot.title or f"{', '.join(plot.y)} by {plot.x}")
+def _asked_for(plots: list[Plot], rows: list[Row]) -> Section:
+    """One plot, or all that name the same figure."""
+    name = plots[0].figure
+    section = Section(name or _title(plots[0]))
+    panels = [panel for plot in plots for panel in _panels(plot, rows, section)]
+    if len(panels) > _MOST_PANELS:
+        section.notes.append(f"Only the first {_MOST_PANELS} of {len(panels):,} panels are drawn.")
+    panels, styles = panels[:_MOST_PANELS], Styles()
+    if name and panels:
+        section.charts.append(Chart(name, name, partial(draw_panels, panels)))
+    else:
+        draw = charts.line_chart
+        section.charts += [Chart("plot", x.title, partial(draw, x, styles)) for x in panels]
+    return section
+
+
+def _title(plot: Plot) -> str:
+    return plot.title or f"{', '.join(plot.y.values())} by {plot.x}"
+
+
+def _panels(plot: Plot, every: list[Row], section: Section) -> list[Panel]:
     rows = [row for row in every if series.matching(row, plot.where)]
-    y_label = plot.y_label or " and ".join(map(charts.axis_label, plot.y))
+    y_label = plot.y_label or " and ".join(map(charts.axis_label, plot.y.values()))
     if plot.relative_to and not plot.y_label:
         baseline = series.described(plot.relative_to, plot.relative_to)
         y_label = f"{y_label.partition(' (')[0]} (times that with {baseline})"
     x, y = Scale(plot.x, plot.x_label, plot.log_x), Scale("value", y_label, plot.log_y)
-    panels, styles = series.grouped(rows, plot.panels), Styles(is_setting(plot.x))
-    if len(panels) > _MOST_PANELS:
-        section.notes.append(f"Only the first {_MOST_PANELS} of {len(panels):,} panels are drawn.")
-    for panel in panels[:_MOST_PANELS]:
-        if lines := section.capped(_lines_of(plot, panel, every)):
-            title = ", ".join(
-                filter(None, [section.title, series.described(panel[0], plot.panels)])
-            )
-            section.add_lines("plot", title, lines, x, y, styles)
+    base = plot.relative_to.get(plot.x, 1)
+    ideal_from = base if plot.ideal and is_number(base) else None
+    panels = [
+        Panel(
+            ", ".join(filter(None, [_title(plot), series.described(alike[0], plot.panels)])),
+            lines, x, y, ideal_from, plot.guides, plot.bars, is_setting(plot.x),
+        )
+        for alike in series.grouped(rows, plot.panels)
+        if (lines := section.capped(_lines_of(plot, alike, every)))
+    ]  # fmt: skip
     columns = dict.fromkeys(name for row in rows for name in row if is_number(row[name]))
-    wanted = [name for name in (plot.x, *plot.y) if not is_setting(name)]
+    wanted = [name for name in (plot.x, *plot.y.values(), *plot.whiskers) if not is_setting(name)]
     faults = [
         f"No point has a number for '{name}'. {did_you_mean(name, columns, 'columns')}"
         for name in wanted
         if rows and name not in columns
     ]
-    for fault in faults or ["No point fits this plot."] * (not section.charts):
+    for fault in faults or ["No point fits this plot."] * (not panels):
         section.notes.append(fault)
-        warnings.warn(f"{section.title}: {fault}", CepsimWarning, stacklevel=6)
-    return section
+        warnings.warn(f"{_title(plot)}: {fault}", CepsimWarning, stacklevel=7)
+    return panels
 
 
 def _lines_of(plot: Plot, rows: list[Row], every: list[Row]) -> Lines:
     """Each row's `value` is what is drawn."""
     by = [] if plot.lines is None and not is_setting(plot.x) else plot.lines
-    found = {}
-    for y in plot.y:
+    ends, found = list(zip((charts.LOW, charts.HIGH), plot.whiskers, strict=False)), {}
+    for y_name, y in plot.y.items():
         chosen = series.relative(rows, every, y, plot.relative_to) if plot.relative_to else rows
-        needed = [y] if is_setting(plot.x) else [y, plot.x]
-        chosen = [row | {"value": row[y]} for row in _having({"": chosen}, *needed).get("", [])]
-        for name, line in series.lines(chosen, [plot.x], by).items():
-            found[
-                ", ".join(filter(None, [name, y.removeprefix("engine.") * (len(plot.y) > 1)]))
-            ] = line
+        needed = [y, *plot.whiskers, *[plot.x] * (not is_setting(plot.x))]
+        chosen = [
+            row | {"value": row[y]} | {end: row[column] for end, column in ends}
+            for row in _having({"": chosen}, *needed).get("", [])
+        ]
+        is_one = plot.x == "label" or len(series.grouped(chosen, series.WHO)) == 1
+        is_plain = plot.figure and by is not None and is_one
+        along = [plot.x, *series.WHO] if is_plain else [plot.x]  # the title can say who it is
+        for name, line in series.lines(chosen, along, by).items():
+            found[", ".join(filter(None, [name, y_name * (len(plot.y) > 1)]))] = line
     return found

@@ -3,6 +3,7 @@
 import hashlib
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +67,8 @@ class Bench:
             difference := first_difference(task.run(options=_ONE_THREAD), result)
         ):
             row |= {"status": "differs", "error": difference.describe()}
+        if "warm_up_events" in settings:
+            row["steady_time_per_event_s"] = _steady_time(point, task, engine, options, result)
         return row | measures(result), result
 
     def _task(self, point: Point) -> Task:
@@ -98,6 +101,23 @@ class Bench:
         if not folder.exists():
             write_files(point.files[key], folder)
         return folder / Path(path).name
+
+
+def _steady_time(
+    point: Point, task: Task, engine: str | type[Engine], options: Row, whole: Result
+) -> float:
+    """What each event after the warm-up adds to a run of the warm-up alone."""
+    events, settings = task.events, point.settings
+    warm_up = settings["warm_up_events"]
+    if warm_up >= len(events):
+        raise CepsimError(f"warm_up_events is {warm_up:,}, and there are {len(events):,} events.")
+    first = events.without(events.arrivals()[warm_up:])
+    if events.arrival_order is None:  # or it would pass a K-slack buffer
+        first = replace(first, arrival_order=None)
+    start = Task(read_queries(point.text), first, settings.get("slack"), "drop", task.max_match_mb)
+    alike = options | {"quantum": whole.metrics["quantum"]}
+    alone = start.run(engine, settings["cores"], settings["seed"], alike)
+    return (whole.metrics["duration_s"] - alone.metrics["duration_s"]) / (len(events) - warm_up)
 
 
 def failure(error: Exception) -> Row:

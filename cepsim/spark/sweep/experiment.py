@@ -1,11 +1,12 @@
 """Read an experiment: its file, its keys, and the settings of each of its points."""
 
 import os
-import tomllib
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from fractions import Fraction
 from itertools import product
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,15 +15,25 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from cepsim.errors import CepsimError, CepsimWarning, did_you_mean
 from cepsim.report.plots import Plot
-from cepsim.sim.registry import engine_names, load_engine
-from cepsim.sim.simulate import option_names
-from cepsim.spark.sweep.grid import MAX_POINTS, Settings, check_size, expand, keys_of, sample
+from cepsim.sim.registry import engine_names
+from cepsim.spark.sweep.grid import (
+    MAX_POINTS,
+    Settings,
+    check_size,
+    count,
+    expand,
+    is_range,
+    keys_of,
+    sample,
+    thinned,
+)
+from cepsim.spark.sweep.spelling import is_option, read_toml, respelled
 
 FORMAT_VERSION = 1
 COLUMNS = ("ts", "type", "id", "arrival", "time_unit")
 VALUES = (
     "query", "events", "generator", "disorder", "slack", "late", "engine", "cores", "seed",
-    "label", "max_match_mb",
+    "label", "max_match_mb", "warm_up_events",
 )  # fmt: skip
 TABLES = ("parameters", "generator", "disorder", "options", "columns")
 _DEFAULTS = {"engine": "all", "cores": 1, "seed": 0}
@@ -38,11 +49,13 @@ class _Frame(BaseModel):
 
     version: int = FORMAT_VERSION
     title: str = ""
+    extends: str = ""
     timeout_s: float = Field(3600, gt=0, le=10**6)
     points: list[dict[str, Any]] = Field([{}], min_length=1)
     sample: dict[str, Any] | None = None
     exclude: list[dict[str, Any]] = []
     plot: list[dict[str, Any]] = []
+    standard_figures: bool = True
     size: dict[str, dict[str, Any]] = {}
 
 
@@ -53,6 +66,12 @@ class _Draws(BaseModel):
     draw_seed: int = Field(0, ge=0)
 
 
+class _Size(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    most_values: int | None = Field(None, ge=1, le=MAX_POINTS)
+
+
 @dataclass(frozen=True)
 class Experiment:
     name: str  # for messages
@@ -61,6 +80,7 @@ class Experiment:
     timeout_s: float
     settings: list[Settings]
     plots: list[Plot]
+    standard_figures: bool
 
 
 @contextmanager
@@ -73,13 +93,14 @@ def about(place: str) -> Iterator[None]:
 
 def read_experiment(source: Source, size: str | None = None) -> Experiment:
     if isinstance(source, Mapping):
-        name, title, folder, content = "experiment", "Sweep", Path(), _plain(source)
+        name, title, folder, content = "experiment", "Sweep", Path(), source
     elif isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
-        name, title, folder, content = os.fspath(source), path.stem, path.parent, _load(path)
+        name, title, folder, content = os.fspath(source), path.stem, path.parent, read_toml(path)
     else:
         raise CepsimError(f"An experiment is a file's path or a dict, not {source!r}.")
     with about(name):
+        content = _extended(respelled(content), folder)
         if content.get("version", FORMAT_VERSION) != FORMAT_VERSION:
             raise CepsimError(
                 f"It has version {content['version']!r}, and this cepsim reads {FORMAT_VERSION}."
@@ -88,34 +109,26 @@ def read_experiment(source: Source, size: str | None = None) -> Experiment:
         _check_keys(grid, "", _Frame)
         plots = [_checked(Plot, each, f"plot[{n}].") for n, each in enumerate(frame.plot, 1)]
         settings = _settings(frame, grid, size)
-    return Experiment(name, frame.title or title, folder, frame.timeout_s, settings, plots)
+    title = frame.title or title
+    return Experiment(name, title, folder, frame.timeout_s, settings, plots, frame.standard_figures)
 
 
-def _load(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise CepsimError(f"{path} is not valid TOML: {error}.") from None
+def _extended(content: dict[str, Any], folder: Path) -> dict[str, Any]:
+    if not (name := content.get("extends")) or not isinstance(name, str):
+        return content
+    with about("extends"):
+        base = read_toml(folder / os.path.expanduser(name))
+    with about(name):
+        if "extends" in (base := respelled(base)):
+            raise CepsimError("A file that is extended cannot extend another.")
+    return _merged(base, content)
 
 
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise CepsimError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise CepsimError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-
-
-def _plain(value: Any) -> Any:
-    """As TOML would have it."""
-    if isinstance(value, Mapping):
-        return {str(key): _plain(inner) for key, inner in value.items()}
-    if isinstance(value, list | tuple | range):
-        return [_plain(each) for each in value]
-    if type(value).__module__ == "numpy":
-        return value.tolist()
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
+def _merged(under: Any, over: Any) -> Any:
+    """Tables merge key by key. Any other value, a list or a range too, replaces what is there."""
+    if not all(isinstance(each, dict) and not is_range(each) for each in (under, over)):
+        return over
+    return under | {key: _merged(under.get(key), value) for key, value in over.items()}
 
 
 def _checked(model: type[M], table: dict[str, Any], place: str) -> M:
@@ -158,7 +171,7 @@ def _check_keys(table: dict[str, Any], place: str, beside: type[BaseModel] | Non
 def _hint(key: str, known: list[str]) -> str:
     if key in _Frame.model_fields:
         return "It belongs at the top of the file, before any [table]."
-    if any(key in option_names(load_engine(name)) for name in engine_names()):
+    if is_option(key):
         return f"Did you mean 'options.{key}'?"
     return did_you_mean(key, dict.fromkeys(known), "keys")
 
@@ -167,33 +180,39 @@ def _settings(frame: _Frame, grid: dict[str, Any], size: str | None) -> list[Set
     for place, tables in (("points", frame.points), ("exclude", frame.exclude)):
         for number, table in enumerate(tables, 1):
             _check_keys(table, f"{place}[{number}].")
-    for name, table in frame.size.items():
-        _check_keys(table, f"size.{name}.")
-    if size is not None and size not in frame.size:
-        raise CepsimError(f"There is no size '{size}'. {did_you_mean(size, frame.size, 'sizes')}")
-    drawn: list[Settings] = [{}]
-    if frame.sample is not None:
-        draws, table = _split(frame.sample, _Draws, "sample.")
-        _check_keys(table, "sample.", _Draws)
-        drawn = sample(table, draws.draws, draws.draw_seed)
-    combined = [_DEFAULTS]
-    for layer in (
-        expand(grid),
-        drawn,
-        expand(frame.points),
-        expand(frame.size.get(size or "", {})),
-    ):
-        check_size(len(combined) * len(layer))
-        merged = (_overridden(under, over) for under, over in product(combined, layer))
-        combined = list({repr(each): each for each in merged}.values())
-    everyone = engine_names()
+    sizes = {name: _split(table, _Size, f"size.{name}.") for name, table in frame.size.items()}
+    for name, (_, table) in sizes.items():
+        _check_keys(table, f"size.{name}.", _Size)
+    if size is not None and size not in sizes:
+        raise CepsimError(f"There is no size '{size}'. {did_you_mean(size, sizes, 'sizes')}")
+    thinning, resized = sizes[size] if size is not None else (_Size(), {})
+    points, most = frame.points, thinning.most_values
+    if most:
+        grid, points = thinned(grid, most), thinned(points, most)
+    draws, drawable = _split(frame.sample or {"draws": 1}, _Draws, "sample.")
+    _check_keys(drawable, "sample.", _Draws)
+    everyone, others = engine_names(), count(grid) * count(resized) * draws.draws
+    # Counted before anything is made, so that a refusal is quick.
+    each_point = [count(x) * _engines(grid | drawable | x | resized, everyone) for x in points]
+    check_size(int(others * sum(each_point)))
+    drawn, combined = sample(drawable, draws.draws, draws.draw_seed), [_DEFAULTS]
+    for layer in (expand(grid), drawn, expand(points), expand(resized)):
+        if layer != [{}]:
+            merged = (_overridden(under, over) for under, over in product(combined, layer))
+            combined = list({repr(each): each for each in merged}.values())
     combined = [
         each | {"engine": engine}
         for each in combined
         for engine in (everyone if each["engine"] == "all" else [each["engine"]])
     ]
-    check_size(len(combined))
     return _without(frame.exclude, combined, is_whole=size is None)
+
+
+def _engines(table: dict[str, Any], everyone: list[str]) -> Fraction:
+    """How many engines each of its choices of an engine stands for."""
+    choices = table.get("engine", "all")
+    choices = choices if isinstance(choices, list) else [choices]
+    return 1 + Fraction(choices.count("all") * (len(everyone) - 1), max(len(choices), 1))
 
 
 def _overridden(under: Settings, over: Settings) -> Settings:
@@ -224,8 +243,17 @@ def _without(rules: list[dict[str, Any]], every: list[Settings], is_whole: bool)
             if key not in keys:
                 hint = did_you_mean(key, sorted(keys), "keys")
                 raise CepsimError(f"No point has the key 'exclude[{number}].{key}'. {hint}")
-        choices = [choice.items() for choice in expand(rule)]
-        hit = {n for n, each in enumerate(every) if any(c <= each.items() for c in choices)}
+        with about(f"exclude[{number}]"):
+            check_size(count(rule))
+        choices = defaultdict(set)
+        for choice in expand(rule):
+            choices[tuple(choice)].add(tuple(choice.values()))
+        hit = {
+            place
+            for names, values in choices.items()
+            for place, each in enumerate(every)
+            if tuple(map(each.get, names)) in values
+        }
         if not hit and is_whole:
             warnings.warn(f"exclude[{number}] matches no point.", CepsimWarning, stacklevel=6)
         left_out |= hit

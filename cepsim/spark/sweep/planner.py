@@ -29,9 +29,10 @@ from cepsim.spark.code import (
     package_sources,
     with_imports,
 )
-from cepsim.spark.sweep.experiment import VALUES, about, read_text
+from cepsim.spark.sweep.experiment import VALUES, about
 from cepsim.spark.sweep.grid import Settings
 from cepsim.spark.sweep.point import Point, group_of
+from cepsim.spark.sweep.spelling import read_text
 from cepsim.spark.sweep.template import filled, is_template
 from cepsim.task import REFERENCE_OPTIONS, SEQUENTIAL, core_count, refusal, whole_number
 
@@ -106,6 +107,9 @@ class Planner:
             settings["label"] = str(settings["label"])
         settings["cores"] = core_count(settings.get("cores", 1))
         _check_seed(settings, "seed")
+        if "warm_up_events" in settings:
+            given = settings["warm_up_events"]
+            settings["warm_up_events"] = whole_number(given, "warm_up_events", MAX_EVENTS)
         return settings
 
     def _fill(self, template: str, parameters: dict[str, Any], place: str) -> str:
@@ -183,6 +187,7 @@ class Planner:
             del settings["options.speedup"]
         if engine is None or is_real(engine):
             del settings["cores"]
+            settings.pop("warm_up_events", None)
 
     def _check_options(self, engine: type[Engine], options: str) -> dict[str, Any]:
         with about("options"):
@@ -245,6 +250,9 @@ def _number_or_text(text: str) -> Any:
 
 
 def file_digest(path: Path) -> str:
+    if path.is_dir():
+        files = (each for each in path.rglob("*") if each.is_file())
+        return digest_of({str(x.relative_to(path)): file_digest(x).encode() for x in files})
     if not path.is_file():
         raise CepsimError(f"There is no file {path}.")
     try:

@@ -40,16 +40,15 @@ class Point:
     @cached_property
     def source_key(self) -> str:
         """Points with the same key have the same file or generated table."""
-        columns = self.group("columns")
-        return key_of(self.inputs.get("events"), self.generator, *map(columns.get, ("ts", "type")))
+        return key_of(self.inputs.get("events"), self.generator, self.group("columns"))
 
     @cached_property
     def stream_key(self) -> str:
-        """... and the same columns of it, arriving in the same way."""
+        """... and the same attributes of it, arriving in the same way."""
         disorder = self.group("disorder")
         is_drawn = disorder.get("model", "none") not in ("none", "trace") and "seed" not in disorder
         seed = self.settings["seed"] if is_drawn else None
-        return key_of(self.source_key, self.group("columns"), self.attributes, disorder, seed)
+        return key_of(self.source_key, self.attributes, disorder, seed)
 
     @cached_property
     def task_key(self) -> str:

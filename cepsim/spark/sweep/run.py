@@ -25,7 +25,7 @@ from cepsim.spark.sweep.point import Point
 from cepsim.spark.sweep.rerun import trust_engines
 from cepsim.spark.sweep.store import RESULTS, Store, open_store, stored_rows
 from cepsim.spark.sweep.streams import Streams
-from cepsim.spark.sweep.table import table_of
+from cepsim.spark.sweep.table import WAITING, table_of
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -79,7 +79,7 @@ def sweep_points(
     points = plan(experiment, size)[1]
     stored = {} if output is None else stored_rows(Path(output).expanduser())
     rows = [
-        point.columns() | {"status": "waiting"} | (_refused(point) if point.refusal else {})
+        point.columns() | {"status": WAITING} | (_refused(point) if point.refusal else {})
         | {key: v for key, v in stored.get(point.id, {}).items() if key in ("status", "error")}
         for point in points
     ]  # fmt: skip
@@ -121,7 +121,10 @@ def sweep(
                 dispatcher.release_all()
         store.save()
         if report:
-            write_report(store.in_order(), folder / REPORT, planned.title, planned.plots, folder)
+            write_report(
+                store.in_order(), folder / REPORT, planned.title, planned.plots, folder,
+                planned.standard_figures,
+            )  # fmt: skip
     page = folder / REPORT if report else None
     return Swept(store.table, folder / RESULTS, page, len(due), store.superseded)
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from cepsim.errors import CepsimError
 from cepsim.report.rows import Row
-from cepsim.spark.sweep.table import read_rows, write_rows
+from cepsim.spark.sweep.table import WAITING, read_rows, write_rows
 
 RESULTS, SUPERSEDED, JOURNAL = "results.parquet", "superseded.parquet", ".journal"
 _LEAST_PAUSE_S = 2
@@ -91,7 +91,9 @@ class Store:
     def save(self) -> None:
         if not self._is_saved:
             started = time.thread_time()
-            self.table = write_rows(self.in_order(), self._folder / RESULTS)
+            # With a row for every point, a table that was cut short cannot pass for a whole one.
+            rows = [self.rows.get(x) or {"point": x, "status": WAITING} for x in self._points]
+            self.table = write_rows(rows, self._folder / RESULTS)
             with (self._folder / RESULTS).open("rb") as file:
                 os.fsync(file.fileno())
             self._journal.truncate(0)

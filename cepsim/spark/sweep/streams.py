@@ -10,6 +10,7 @@ from cepsim.events.generate import generate
 from cepsim.events.read import read_events
 from cepsim.events.sources import open_source
 from cepsim.events.table import EventTable
+from cepsim.events.wanted import Wanted
 from cepsim.spark.sweep.planner import file_digest
 from cepsim.spark.sweep.point import Point
 
@@ -34,8 +35,7 @@ class Streams:
         if point.generator:
             return generate(**point.generator)
         path = self._folder / os.path.expanduser(point.settings["events"])
-        columns = point.group("columns")
-        source = open_source(path, [columns.get(role) or role for role in ("ts", "type")])
+        source = open_source(path, Wanted.of(point.group("columns"), None))
         if file_digest(path) != point.inputs["events"]:
             raise CepsimError(f"{path} has changed since the sweep began.")
         return source

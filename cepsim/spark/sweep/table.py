@@ -13,6 +13,7 @@ from cepsim.report.rows import MEASURES, Row, is_setting
 from cepsim.results.files import replacing
 
 FORMAT_VERSION = 1
+WAITING = "waiting"  # the status of a point that has not run
 _VERSION_KEY = b"cepsim.sweep.version"
 _FIRST = ("point", "status", "error", "label", "engine", "cores", "seed")
 _LAST = (
@@ -76,5 +77,6 @@ def read_rows(path: Path) -> list[Row]:
             f"{path} has format version {version}, and this cepsim reads version "
             f"{FORMAT_VERSION}. Upgrade cepsim."
         )
-    rows = [{k: v for k, v in row.items() if v is not None} for row in table.to_pylist()]
+    ended = (row for row in table.to_pylist() if row["status"] != WAITING)
+    rows = [{k: v for k, v in row.items() if v is not None} for row in ended]
     return [row | {"finished": row["finished"].isoformat(timespec="milliseconds")} for row in rows]
