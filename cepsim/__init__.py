@@ -7,6 +7,7 @@ from cepsim.errors import CepsimError, CepsimWarning, Unsupported
 
 if TYPE_CHECKING:
     from cepsim.api import compare, run
+    from cepsim.calibration import calibrate
     from cepsim.disorder_profile import profile_disorder
     from cepsim.events.generate import generate
     from cepsim.events.read import read_events
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "CepsimError", "CepsimWarning", "EventTable", "Result", "Unsupported", "assert_verified",
-    "compare", "fewest_instances", "first_difference", "generate", "profile_disorder",
+    "calibrate", "compare", "fewest_instances", "first_difference", "generate", "profile_disorder",
     "read_events", "replay", "report_comparisons", "rerun", "run", "sweep", "sweep_points",
     "verify",
 ]  # fmt: skip
@@ -31,6 +32,7 @@ _HOMES = {
     "EventTable": "events.table",
     "Result": "results.result",
     "assert_verified": "properties.verifier",
+    "calibrate": "calibration",
     "compare": "api",
     "fewest_instances": "sizing",
     "first_difference": "results.diff",

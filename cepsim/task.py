@@ -230,6 +230,10 @@ class Task:
         engine = load_engine(name)
         check_supported(name, engine, self.queries)
         setup = Setup.of(engine, cores, options)
+        if setup.settings.is_threaded and not engine.threads_name:
+            raise Unsupported(
+                f"{label(name)} does not run on threads. These engines do: round-robin, hypersonic."
+            )
         if is_real(engine):
             return self._measure(cast("RealEngine", setup.engine), allowance, advance)
         simulation = Simulation(

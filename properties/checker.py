@@ -100,7 +100,7 @@ class Checker:
 
     def _judge(self, run: Run, task: Task, expected: Answer, outcome: Outcome) -> Finding | None:
         outcome.probes |= run.simulation.machine.probes
-        outcome.turns, outcome.steps = run.turns, run.simulation.machine.steps or []
+        outcome.turns, outcome.steps = run.turns, run.steps or []
         return (
             invariants.ends(run)
             or invariants.waits_for_arrival(run)

@@ -10,8 +10,8 @@ from cepsim.properties.case import Case, Finding
 from cepsim.properties.schedules import make_schedule
 from cepsim.properties.trial import Livelock, Run, simulate, task_for
 from cepsim.query.plan import TICKS
+from cepsim.sim.base import Deadlock
 from cepsim.sim.engine import Engine
-from cepsim.sim.machine import Deadlock
 from cepsim.sim.schedule import Schedule
 from cepsim.task import Task
 

@@ -14,6 +14,7 @@ from cepsim.results.diff import first_difference
 from cepsim.results.reading import Record
 from cepsim.results.result import Result
 from cepsim.sim.engine import Engine
+from cepsim.sim.machine import SimulatedMachine, Step
 from cepsim.sim.schedule import Schedule
 from cepsim.sim.simulate import Setup, Simulation
 from cepsim.sim.sink import Delivered
@@ -72,6 +73,7 @@ class Run:
     """A simulated run. It has either a failure, or what was delivered."""
 
     simulation: Simulation
+    steps: list[Step] | None  # if they were recorded
     turns: int = 0
     failure: EngineFailure | LimitExceeded | None = None
     delivered: Sequence[Delivered] = ()
@@ -87,12 +89,15 @@ class Run:
 def simulate(
     task: Task, case: Case, engine: type[Engine], schedule: Schedule, record: bool = False
 ) -> Run:
-    setup = Setup.of(engine, case.cores, case.options)
+    # Fixed costs, so that a seed or a saved counterexample keeps its schedule.
+    setup = Setup.of(engine, case.cores, {"profile": "round"} | case.options)
     simulation = Simulation(
         setup, task.queries, task.events, task.slack, schedule, Allowance(_ENGINE_MB)
     )
+    if not isinstance(simulation.machine, SimulatedMachine):
+        raise CepsimError("A case needs its schedule, so it cannot run on real threads.")
     simulation.machine.steps = [] if record else None
-    run = Run(simulation)
+    run = Run(simulation, simulation.machine.steps)
     most = _TURNS_PER_EVENT_AND_CORE * (len(task.events) + case.cores)
 
     def count_turn() -> None:

@@ -1,6 +1,7 @@
 import pytest
 
-from cepsim.sim.machine import Deadlock, SimulatedMachine
+from cepsim.sim.base import Deadlock
+from cepsim.sim.machine import SimulatedMachine
 from cepsim.sim.primitives import Acquire, Link, Lock, Receive, ReceiveAny, Release, Send, Work
 from cepsim.sim.schedule import Schedule
 from cepsim.sim.settings import Costs, Settings

@@ -48,6 +48,7 @@ def engines(
 ) -> None:
     """List the engines, their options, and the modelled machine's settings."""
     from cepsim.sim.engine import is_real
+    from cepsim.sim.profile import DEFAULT_PROFILE, load_cost_profile
     from cepsim.sim.registry import REAL_ENGINES, engine_names, load_engine
     from cepsim.sim.settings import Costs, Settings
     from cepsim.task import SEQUENTIAL
@@ -69,7 +70,8 @@ def engines(
     if not all(map(is_real, classes.values())):
         print("The modelled machine, for every simulated engine:")
         print_options(Settings)
-        print("\nIts costs, in nanoseconds on a core (assumed, not measured):")
+        hardware = load_cost_profile(DEFAULT_PROFILE).name
+        print(f"\nIts costs, in nanoseconds on a core (measured on {hardware}):")
         print_options(Costs)
         print()
     print("Change any of these with --set NAME=VALUE.")

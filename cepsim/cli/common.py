@@ -58,6 +58,9 @@ Pace = Annotated[
     _text("--pace", "fast|trace", "Feed events at full speed (default) or at their arrival times."),
 ]
 Speedup = Annotated[float | None, _text("--speedup", "X", "Play the trace this much faster.")]
+Profile = Annotated[
+    str | None, _text("--profile", "FILE.toml", "The costs, as `cepsim calibrate` measured them.")
+]
 Set = Annotated[
     list[str] | None,
     _text(
@@ -191,7 +194,10 @@ def write_ids(path: Path, ids: Iterable[int]) -> None:
 
 
 def engine_options(
-    settings: list[str] | None, pace: str | None, speedup: float | None
+    settings: list[str] | None,
+    pace: str | None = None,
+    speedup: float | None = None,
+    profile: str | None = None,
 ) -> dict[str, Any]:
     options: dict[str, Any] = {}
     for setting in settings or ():
@@ -199,6 +205,8 @@ def engine_options(
         if not equals:
             raise CepsimError(f"--set takes NAME=VALUE, not '{setting}'.")
         options[name.strip().replace("-", "_")] = value.strip()
+    if profile is not None:
+        options["profile"] = profile
     if speedup is not None:
         options |= {"pace": "trace", "speedup": speedup}
     return options | ({"pace": pace.lower()} if pace else {})

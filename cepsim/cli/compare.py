@@ -38,6 +38,7 @@ def compare(
     time_unit: common.TimeUnit = None,
     pace: common.Pace = None,
     speedup: common.Speedup = None,
+    profile: common.Profile = None,
     settings: common.Set = None,
     max_match_mb: common.MaxMatchMb = 1024,
     report: Annotated[
@@ -53,7 +54,7 @@ def compare(
     counts = cores.replace(",", " ").split()
     if not counts or not all(count.isdecimal() for count in counts):
         raise CepsimError(f"--cores takes whole numbers, as in 1,4,16, not '{cores}'.")
-    options = common.engine_options(settings, pace, speedup)
+    options = common.engine_options(settings, pace, speedup, profile)
     common.check_outputs([(report, PAGES)], [query, events])
     given = {"query": query, "stream": events, "disorder": disorder, "slack": slack, "late": late}
     given |= {"seed": str(seed)} | {f"options.{name}": value for name, value in options.items()}
@@ -78,7 +79,8 @@ def compare(
     if baselines:
         is_paced = options.get("pace") == "trace"
         at_pace = "at their arrival times" if is_paced else "at full speed"
-        notes.insert(0, f"All costs are simulated, with events fed {at_pace}.")
+        how = "measured on real threads" if options.get("machine") == "threads" else "simulated"
+        notes.insert(0, f"All costs are {how}, with events fed {at_pace}.")
         if not is_paced and (task.slack or task.events.arrival_order is not None):
             notes.insert(1, "To see the wait for late events in latency, add --pace trace.")
     if refused:
@@ -111,7 +113,7 @@ def _row(each: "Comparison", baselines: dict[str, float]) -> list[str]:
         return row
     row.append(f"{len(each.result):,}")
     metrics = each.result.metrics
-    if not metrics["simulated"]:
+    if "throughput_eps" not in metrics:
         return row
     throughput = metrics["throughput_eps"]
     baseline = baselines.setdefault(each.engine, throughput)

@@ -34,7 +34,7 @@ def generate(
         _list_kinds_and_models()
         return
     destination = output and check_destination(output, (".csv", ".parquet"))
-    options = common.engine_options(settings, None, None)
+    options = common.engine_options(settings)
     # Before `--set seed=1` can collide with an argument.
     check_names(options, streams.scenario_named(kind).model_fields)
     table = streams.generate(kind, events, seed, disorder=disorder, time_unit=time_unit, **options)

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from cepsim.cli import about, compare, diff, disorder, generate, run, size, sweep, verify
+from cepsim.cli import about, calibrate, compare, diff, disorder, generate, run, size, sweep, verify
 from cepsim.cli.common import note, with_spark_values
 from cepsim.errors import CepsimError
 
@@ -30,6 +30,7 @@ for command in (
     diff.diff,
     generate.generate,
     disorder.disorder,
+    calibrate.calibrate,
     about.explain,
     about.engines,
 ):

@@ -40,6 +40,7 @@ def run(
     time_unit: common.TimeUnit = None,
     pace: common.Pace = None,
     speedup: common.Speedup = None,
+    profile: common.Profile = None,
     settings: common.Set = None,
     max_match_mb: common.MaxMatchMb = 1024,
     spark: common.Spark = None,
@@ -53,7 +54,7 @@ def run(
     common.check_outputs(outputs, [query, events])
     if plot:
         _check_has_picture(engine)
-    options = common.engine_options(settings, pace, speedup)
+    options = common.engine_options(settings, pace, speedup, profile)
     columns = common.Columns(ts, type, id, arrival, time_unit)
     if spark is not None:
         from cepsim.cli import run_on_spark
@@ -99,10 +100,11 @@ def _check_has_picture(name: str) -> None:
 def _summary(result: "Result") -> str:
     metrics = result.metrics
     summary = f"{figures.counted(len(result), 'match')} in {metrics['events']:,} events."
-    if metrics["simulated"]:
+    if "throughput_eps" in metrics:
         median, _, most = figures.latencies(metrics, len(result))
         summary += (
-            f" Simulated: {figures.amount(metrics['throughput_eps'])} events/s, latency {median} "
+            f" {'Simulated' if metrics['simulated'] else 'Measured on real threads'}: "
+            f"{figures.amount(metrics['throughput_eps'])} events/s, latency {median} "
             f"(median) and {most} (max), {metrics['events_sent']:,} events sent."
         )
         summary += _bound_kept(metrics["engine"])

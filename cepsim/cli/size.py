@@ -36,13 +36,14 @@ def size(
     arrival: common.Arrival = None,
     time_unit: common.TimeUnit = None,
     speedup: common.Speedup = None,
+    profile: common.Profile = None,
     settings: common.Set = None,
     max_match_mb: common.MaxMatchMb = 1024,
 ) -> None:
     """Find the fewest instances that keep a latency bound on a trace; exit with 1 if none do."""
     from cepsim.sizing import Search, bound_seconds
 
-    bound_s, options = bound_seconds(bound), common.engine_options(settings, None, speedup)
+    bound_s, options = bound_seconds(bound), common.engine_options(settings, None, speedup, profile)
     with Reporter("reading") as reporter:
         columns = common.Columns(ts, type, id, arrival, time_unit)
         task = common.load_task(query, events, columns, slack, late, max_match_mb, disorder, seed)

@@ -49,6 +49,9 @@ class Engine(Protocol):
     Options: ClassVar[type[settings.Options]] = settings.Options
     Costs: ClassVar[type[settings.Costs]] = settings.Costs  # a subclass adds kinds of work
     probes: ClassVar[tuple[str, ...]] = ()  # the names it passes to `machine.probe`
+    # Set by an engine whose processes share state only under locks, and so can run on real threads.
+    # It names the engine's overheads in a profile.
+    threads_name: ClassVar[str | None] = None
     options: Any
 
     def __init__(self, options: Any) -> None:

@@ -1,21 +1,16 @@
 """A modelled GPU: a profile turns counted kernel work and transfers into time."""
 
-import tomllib
 from collections import Counter
-from importlib.resources import files
-from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field
 
-from cepsim.errors import CepsimError, did_you_mean
-from cepsim.options import Options, check_names
+from cepsim.options import Options
 from cepsim.sim.primitives import Core, Machine, Process, Receive, Send, Work
+from cepsim.sim.profile import load_profile
 from cepsim.sim.settings import Costs, cost
 
 WARP = 32  # threads that move in step
-
-_SHIPPED = files("cepsim.sim") / "gpus"
 
 
 class GpuProfile(Options):
@@ -35,23 +30,7 @@ class GpuProfile(Options):
 
 
 def load_gpu_profile(name: str) -> GpuProfile:
-    shipped = {each.name.removesuffix(".toml"): each for each in _SHIPPED.iterdir()}
-    if not name.lower().endswith(".toml") and name not in shipped:
-        hint = did_you_mean(name, shipped, "profiles")
-        raise CepsimError(f"There is no GPU profile '{name}'. {hint} Your own is a .toml file.")
-    try:
-        fields = tomllib.loads(shipped.get(name, Path(name).expanduser()).read_text("utf-8-sig"))
-        fields = {key.lower(): value for key, value in fields.items()}
-        check_names(fields, GpuProfile.model_fields)
-        if missing := [key for key in GpuProfile.model_fields if key not in fields]:
-            raise CepsimError(f"It lacks {', '.join(missing)}.")
-        return GpuProfile.picked_from(fields)
-    except OSError as error:
-        raise CepsimError(f"Cannot read the GPU profile {name}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise CepsimError(f"The GPU profile {name} is not UTF-8 text. Save it as UTF-8.") from None
-    except (tomllib.TOMLDecodeError, CepsimError) as error:
-        raise CepsimError(f"In the GPU profile {name}: {error}") from None
+    return load_profile(GpuProfile, name, "gpus", "GPU profile")
 
 
 class Gpu:

@@ -1,14 +1,14 @@
 """The machine, on SimPy. Time is a whole number of nanoseconds."""
 
-from collections import Counter, deque
-from collections.abc import Callable, Generator, Sequence
+from collections import deque
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import simpy
 
-from cepsim.errors import EngineFailure
+from cepsim.sim.base import BaseMachine, Running, has_room, no_primitive, queue_of
 from cepsim.sim.primitives import (
     Acquire,
     Core,
@@ -28,10 +28,6 @@ from cepsim.sim.schedule import Schedule
 from cepsim.sim.settings import Costs, Settings
 
 Steps = Generator[simpy.Event, Any, Any]
-
-
-class Deadlock(EngineFailure):
-    """No process can go on. The message says who waits for what."""
 
 
 class Step(NamedTuple):
@@ -71,46 +67,27 @@ class _LinkState:
     last_delivery_ns: int = 0
 
 
-@dataclass
-class _LockState:
-    turns: simpy.Resource
-    holder: "_Running | None" = None
-    grant: Any = None
-
-
-@dataclass(eq=False)
-class _Running:
-    name: str
-    core: Core
-    request: Request | None = None
-    finished: bool = False
-
-
-class SimulatedMachine:
+class SimulatedMachine(BaseMachine):
     def __init__(
         self, cores: int, settings: Settings, costs: Costs, schedule: Schedule, quantum: int = 1
     ) -> None:
-        self.settings, self.costs, self.schedule, self.quantum = settings, costs, schedule, quantum
+        self.schedule = schedule
+        self.overheads_ns: Mapping[str, float] = {}  # set to simulate real threads
         self.steps: list[Step] | None = None  # recorded if set to a list
-        self.work: Counter[str] = Counter()
-        self.probes: set[str] = set()
-        self.held: dict[str, int] = {}
-        self.events_sent = self.bytes_sent = self.peak_state_bytes = self._state_bytes = 0
         self._env = simpy.Environment()
         self._cores: dict[Core, _CoreState] = {}
         self._queues: dict[Queue, _QueueState] = {}
         self._links: dict[Link, _LinkState] = {}
-        self._locks: dict[Lock, _LockState] = {}
-        self._processes: list[_Running] = []
+        self._locks: dict[Lock, simpy.Resource] = {}
+        self._processes: list[Running] = []
         self._ready: dict[int, simpy.Event] = {}
         self._watched: dict[simpy.Event, Sequence[Queue]] = {}
-        self._helpers = 0
-        self._handlers: dict[type, Callable[[_Running, Any], Steps]] = {
+        self._handlers: dict[type, Callable[[Running, Any], Steps]] = {
             Work: self._work, Send: self._send, Receive: self._receive,
             ReceiveAny: self._receive_any,
             Acquire: self._acquire, Release: self._release, SleepUntil: self._sleep,
         }  # fmt: skip
-        self.workers = [self._core(f"worker {index}") for index in range(cores)]
+        super().__init__(cores, settings, costs, quantum)
 
     # ---- What engines call
 
@@ -118,14 +95,8 @@ class SimulatedMachine:
     def now_ns(self) -> int:
         return int(self._env.now)
 
-    def helper(self, name: str) -> Core:
-        if self.settings.helper_cores:
-            return self._core(name)
-        self._helpers += 1
-        return self.workers[(self._helpers - 1) % len(self.workers)]
-
     def device(self, name: str) -> Core:
-        return self._core(name)
+        return self._new_core(name)
 
     def queue(self, name: str, capacity: int | None = None) -> Queue:
         queue = Queue(name, capacity or self.settings.queue_capacity)
@@ -137,16 +108,8 @@ class SimulatedMachine:
 
     def start(self, name: str, core: Core, process: Process) -> None:
         self._cores[core].processes += 1
-        self._processes.append(_Running(name, core))
+        self._processes.append(Running(name, core))
         self._env.process(self._drive(len(self._processes) - 1, process))
-
-    def hold(self, owner: str, size_bytes: int) -> None:
-        self._state_bytes += size_bytes - self.held.get(owner, 0)
-        self.held[owner] = size_bytes
-        self.peak_state_bytes = max(self.peak_state_bytes, self._state_bytes)
-
-    def probe(self, name: str) -> None:
-        self.probes.add(name)
 
     # ---- Running
 
@@ -160,21 +123,23 @@ class SimulatedMachine:
             elif due == simpy.core.Infinity:
                 break
             env.step()
-        if stuck := [self._waiting(each) for each in self._processes if not each.finished]:
-            raise Deadlock(f"Deadlock: {'; '.join(stuck)}.")
+        if stuck := [each for each in self._processes if not each.finished]:
+            raise self._deadlock(stuck)
 
     def utilisation(self) -> dict[str, float]:
         return {
             core.name: state.busy_ns / max(self.now_ns, 1) for core, state in self._cores.items()
         }
 
-    def _core(self, name: str) -> Core:
+    def _new_core(self, name: str) -> Core:
         core = Core(name)
         self._cores[core] = _CoreState(simpy.Resource(self._env), self.schedule.slowness())
         return core
 
     def _drive(self, number: int, process: Process) -> Steps:
         env, running, reply = self._env, self._processes[number], None
+        if self.overheads_ns:
+            yield env.timeout(round(self._overhead_ns(self.prepared)))
         while True:
             # SimPy would break ties by insertion order, which hides races.
             if self._ready or env.peek() == env.now:
@@ -189,7 +154,7 @@ class SimulatedMachine:
                 running.finished = True
                 return
             if type(request) not in self._handlers:
-                raise TypeError(f"{running.name} yielded {request!r}, which is not a primitive")
+                raise no_primitive(running, request)
             if self.steps is None:
                 reply = yield from self._handlers[type(request)](running, request)
                 continue
@@ -200,30 +165,19 @@ class SimulatedMachine:
             reply = yield from self._handlers[type(request)](running, request)
             self.steps[index] = self.steps[index]._replace(end_ns=self.now_ns)
 
-    def _waiting(self, running: _Running) -> str:
-        match running.request:
-            case Acquire(lock):
-                holder = self._locks[lock].holder
-                return (
-                    f"{running.name} waits for lock '{lock.name}', held by {holder and holder.name}"
-                )
-            case Send(to):
-                return f"{running.name} waits for room in '{_queue_of(to).name}'"
-            case ReceiveAny(queues):
-                names = " or ".join(f"'{queue.name}'" for queue in queues)
-                return f"{running.name} waits for a message on {names}"
-        assert isinstance(running.request, Receive)
-        return f"{running.name} waits for a message on '{running.request.queue.name}'"
+    def _overhead_ns(self, counts: Mapping[str, float]) -> float:
+        return sum(count * self.overheads_ns.get(f"{kind}_ns", 0) for kind, count in counts.items())
 
     # ---- The primitives
 
-    def _work(self, running: _Running, request: Work) -> Steps:
+    def _work(self, running: Running, request: Work) -> Steps:
         core = self._cores[running.core]
         for kind, count in request.counts.items():
             self.work[kind] += count  # type: ignore[assignment]
-        planned, core.owed_ns = divmod(
-            self.costs.of(request.counts) * core.slowness + core.owed_ns, 1
-        )
+        cost_ns = self.costs.of(request.counts)
+        if self.overheads_ns:
+            cost_ns += self._overhead_ns({**request.counts, **request.overheads, "turn": 1})
+        planned, core.owed_ns = divmod(cost_ns * core.slowness + core.owed_ns, 1)
         duration = self.schedule.work_ns(int(planned))
         if duration and core.processes > 1:
             with core.turns.request() as turn:
@@ -234,18 +188,17 @@ class SimulatedMachine:
         core.busy_ns += duration
         return self.now_ns - duration, self.now_ns
 
-    def _send(self, running: _Running, request: Send) -> Steps:
+    def _send(self, running: Running, request: Send) -> Steps:
         yield from self._work(running, Work(hand_off=request.items))
-        queue = _queue_of(request.to)
+        queue = queue_of(request.to)
         state = self._queues[queue]
-        if must_wait := bool(state.blocked) or not _has_room(queue, state, request.items):
+        if must_wait := bool(state.blocked) or not has_room(queue, state.load, request.items):
             self.probe("back pressure")
             state.blocked.append((request.items, room := self._env.event()))
             yield room
         else:
             state.load += request.items
-        self.events_sent += request.events
-        self.bytes_sent += request.size_bytes
+        self._count_sent(request)
         if isinstance(request.to, Link):
             self._transmit(request.to, request)
         else:
@@ -277,10 +230,10 @@ class SimulatedMachine:
         arrival = self._env.timeout(state.last_delivery_ns - now)
         arrival.callbacks.append(lambda _: self._deliver(into, message))
 
-    def _receive(self, running: _Running, request: Receive) -> Steps:
+    def _receive(self, running: Running, request: Receive) -> Steps:
         return self._take(running, self._queues[request.queue].messages.get())
 
-    def _receive_any(self, running: _Running, request: ReceiveAny) -> Steps:
+    def _receive_any(self, running: Running, request: ReceiveAny) -> Steps:
         states = [self._queues[queue] for queue in request.queues]
         for state in states:
             if len(state.messages.items) > len(state.messages.get_queue):
@@ -290,44 +243,33 @@ class SimulatedMachine:
             state.watchers.setdefault(watcher, place)
         return self._take(running, watcher)
 
-    def _take(self, running: _Running, arrival: simpy.Event) -> Steps:
+    def _take(self, running: Running, arrival: simpy.Event) -> Steps:
         message, delivered_ns = yield arrival
-        state = self._queues[queue := _queue_of(message.to)]
+        state = self._queues[queue := queue_of(message.to)]
         state.load, state.delivered_ns = state.load - message.items, delivered_ns
-        while state.blocked and _has_room(queue, state, state.blocked[0][0]):
+        while state.blocked and has_room(queue, state.load, state.blocked[0][0]):
             items, room = state.blocked.popleft()
             state.load += items
             room.succeed()
         yield from self._work(running, Work(hand_off=message.items))
         return message.payload
 
-    def _acquire(self, running: _Running, request: Acquire) -> Steps:
+    def _acquire(self, running: Running, request: Acquire) -> Steps:
         if request.lock not in self._locks:
-            self._locks[request.lock] = _LockState(simpy.Resource(self._env))
-        state, asked_ns = self._locks[request.lock], self.now_ns
-        yield (grant := state.turns.request())
-        state.holder, state.grant, waited_ns = running, grant, self.now_ns - asked_ns
+            self._locks[request.lock] = simpy.Resource(self._env)
+        asked_ns = self.now_ns
+        yield self._locks[request.lock].request()
+        self._holders[request.lock], waited_ns = running, self.now_ns - asked_ns
         yield from self._work(running, Work(lock=1))
         return waited_ns
 
-    def _release(self, running: _Running, request: Release) -> Steps:
-        state = self._locks.get(request.lock)
-        if state is None or state.holder is not running:
-            raise RuntimeError(f"{running.name} released '{request.lock.name}' without holding it")
-        state.holder = None
-        yield state.turns.release(state.grant)
+    def _release(self, running: Running, request: Release) -> Steps:
+        self._give_up(request.lock, running)
+        turns = self._locks[request.lock]
+        yield turns.release(turns.users[0])
 
-    def _sleep(self, running: _Running, request: SleepUntil) -> Steps:
+    def _sleep(self, running: Running, request: SleepUntil) -> Steps:
         yield self._env.timeout(max(0, request.time_ns - self.now_ns))
-
-
-def _queue_of(to: Queue | Link) -> Queue:
-    return to.into if isinstance(to, Link) else to
-
-
-def _has_room(queue: Queue, state: _QueueState, items: int) -> bool:
-    """A message larger than the queue gets in when the queue is empty."""
-    return state.load == 0 or state.load + items <= queue.capacity
 
 
 def _line(process: Any) -> str:
@@ -339,7 +281,7 @@ def _line(process: Any) -> str:
 def _action(request: Request) -> str:
     match request:
         case Send(to):
-            return f"send to {_queue_of(to).name}"
+            return f"send to {queue_of(to).name}"
         case Receive(queue):
             return f"receive from {queue.name}"
         case ReceiveAny(queues):

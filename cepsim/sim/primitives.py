@@ -37,10 +37,17 @@ class Work:
     """Spend time on the process's core, as in `Work(visit=3, condition=2)`. The names are those of
     `Costs`. Gives back when the work started and ended, in nanoseconds."""
 
-    __slots__ = ("counts",)
+    __slots__ = ("counts", "overheads")
 
     def __init__(self, **counts: float) -> None:
         self.counts = counts
+        self.overheads: dict[str, float] = {}
+
+    def besides(self, **overheads: float) -> "Work":
+        """Count what this Python does and the engine that it models would not. Only a simulation
+        of real threads charges for that."""
+        self.overheads = overheads
+        return self
 
 
 class Send(NamedTuple):
@@ -87,7 +94,7 @@ Process = Generator[Request, Any, None]
 
 
 class Machine(Protocol):
-    """Another process may run at each yield, and only there."""
+    """Another process may run at each yield and, except on real threads, only there."""
 
     workers: list[Core]
     quantum: int  # most events to handle between two yields
@@ -109,6 +116,9 @@ class Machine(Protocol):
         """When the message that was last received from a queue had entered it."""
 
     def start(self, name: str, core: Core, process: Process) -> None: ...
+
+    def prepare(self, **overheads: float) -> None:
+        """Count work that `build` did ahead. As with `Work.besides`, only real threads pay."""
 
     def hold(self, owner: str, size_bytes: int) -> None:
         """Say how much state something holds from now on."""

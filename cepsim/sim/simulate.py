@@ -14,10 +14,12 @@ from cepsim.query.compile import compile_plan
 from cepsim.query.outline import Outline
 from cepsim.sim.engine import Engine, Job, is_real
 from cepsim.sim.machine import SimulatedMachine
+from cepsim.sim.profile import load_cost_profile
 from cepsim.sim.schedule import Schedule
 from cepsim.sim.settings import Costs, Settings
 from cepsim.sim.sink import Delivered, Sink
 from cepsim.sim.source import Source
+from cepsim.sim.threads import ThreadedMachine
 
 
 def option_names(engine: type[Engine]) -> list[str]:
@@ -46,7 +48,31 @@ class Setup:
             raise CepsimError("A speed-up applies only at the trace's pace. Add --pace trace.")
         with engine_code():
             made = engine(engine.Options.picked_from(options))
-        return cls(made, cores, settings, engine.Costs.picked_from(options))
+        setup = cls(made, cores, settings, engine.Costs.under(settings.profile, options))
+        if settings.is_threaded:
+            setup._check_threads(options)
+        return setup
+
+    def machine(self, schedule: Schedule, events: int) -> SimulatedMachine | ThreadedMachine:
+        settings, quantum = self.settings, self.settings.quantum_for(events)
+        if settings.machine == "threads":
+            return ThreadedMachine(self.cores, settings, self.costs, quantum)
+        machine = SimulatedMachine(self.cores, settings, self.costs, schedule, quantum)
+        if settings.is_threaded:
+            own = load_cost_profile(settings.profile).threads[str(self.engine.threads_name)]
+            machine.overheads_ns = own.one_worker if self.cores == 1 else own.more_workers
+        return machine
+
+    def _check_threads(self, options: dict[str, Any]) -> None:
+        name, profile = self.engine.threads_name, self.settings.profile
+        if self.settings.machine == "threads":
+            if costs := sorted(options.keys() & type(self.costs).model_fields.keys()):
+                raise CepsimError(f"Real threads take the time they take. Leave out {costs[0]}.")
+        elif name and name not in load_cost_profile(profile).threads:
+            raise CepsimError(
+                f"The profile {profile} has no overheads of {name} on threads. "
+                "Use one from `cepsim calibrate`."
+            )
 
 
 class Simulation:
@@ -61,13 +87,12 @@ class Simulation:
         progress: Callable[[float], None] = lambda events: None,
     ) -> None:
         self.engine = setup.engine
-        quantum = setup.settings.quantum_for(len(events))
-        self.machine = SimulatedMachine(setup.cores, setup.settings, setup.costs, schedule, quantum)
         with engine_code():
             shortcuts = setup.engine.shortcuts()
         plans = [compile_plan(query, events, shortcuts) for query in queries]
         for plan in plans:
             setup.costs.declare(plan)
+        self.machine = setup.machine(schedule, len(events))
         source = Source(events, self.machine, setup.settings, progress)
         sinks = [Sink(plan, events, source, self.machine) for plan in plans]
         self.job = Job(plans, sinks, events, source, slack, allowance)
@@ -87,7 +112,7 @@ class Simulation:
         with engine_code():
             own = self.engine.own_metrics()
         return {
-            "simulated": True,
+            "simulated": machine.settings.machine != "threads",
             "pace": machine.settings.pace,
             "quantum": machine.quantum,
             "duration_s": machine.now_ns / 1e9,

@@ -1,5 +1,6 @@
 """Where an engine's matches go. The sink notes when, and changes nothing."""
 
+import threading
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -41,17 +42,19 @@ class Sink:
 
     def __init__(self, plan: Plan, events: EventTable, source: Source, machine: Machine) -> None:
         self._plan, self._events, self._source, self._machine = plan, events, source, machine
-        self._events_seen = array("q")
+        self._events_seen, self._numbering = array("q"), threading.Lock()
         self._parts: list[Matches] = []
         self._confirmed_ns, self._emitted, self._emitted_ns = array("q"), array("q"), array("q")
 
     def confirm(self, matches: Matches, at_ns: Ints | None = None) -> range:
         """`at_ns` says when within the last quantum each match was found; by default, now."""
-        first, count = len(self._confirmed_ns), len(matches.heads)
-        if count:
-            self._parts.append(matches)
-            self._events_seen.extend([self._source.taken] * count)
-            self._confirmed_ns.extend(self._times(count, at_ns))
+        count = len(matches.heads)
+        with self._numbering:  # workers may be real threads
+            first = len(self._confirmed_ns)
+            if count:
+                self._parts.append(matches)
+                self._events_seen.frombytes(np.full(count, self._source.taken).tobytes())
+                self._confirmed_ns.frombytes(self._times(count, at_ns))
         return range(first, first + count)
 
     def confirm_one(
@@ -76,15 +79,18 @@ class Sink:
 
     def emit(self, tickets: Iterable[int], at_ns: Ints | None = None) -> None:
         """`at_ns` says when each match went out; by default, now."""
-        self._emitted.extend(tickets)
-        self._emitted_ns.extend(self._times(len(self._emitted) - len(self._emitted_ns), at_ns))
+        if isinstance(tickets, np.ndarray):
+            self._emitted.frombytes(tickets.astype(np.int64, casting="same_kind").tobytes())
+        else:
+            self._emitted.extend(tickets)
+        self._emitted_ns.frombytes(self._times(len(self._emitted) - len(self._emitted_ns), at_ns))
 
-    def _times(self, count: int, at_ns: Ints | None) -> list[int]:
+    def _times(self, count: int, at_ns: Ints | None) -> bytes:
         if at_ns is None:
-            return [self._machine.now_ns] * count
+            at_ns = np.full(count, self._machine.now_ns)
         if len(at_ns) != count:
             raise ValueError(f"at_ns has {len(at_ns)} times for {count} matches")
-        return at_ns.tolist()
+        return np.asarray(at_ns, np.int64).tobytes()
 
     def delivered(self) -> Delivered:
         order = np.array(self._emitted, np.int64)

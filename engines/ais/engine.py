@@ -17,7 +17,7 @@ from cepsim.query.outline import Outline, RuleOutline
 from cepsim.sim import settings
 from cepsim.sim.engine import Engine, Job
 from cepsim.sim.primitives import Machine
-from cepsim.sim.settings import cost
+from cepsim.sim.settings import cost_like
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -37,11 +37,13 @@ class AisOptions(settings.Options):
 
 
 class AisCosts(settings.Costs):
-    stack_push_ns: float = cost(10, "write an instance into a stack")
-    stack_search_ns: float = cost(5, "one step in the search for an instance's place or RIP")
-    stack_shift_ns: float = cost(1, "move an instance up its stack")
-    rip_repair_ns: float = cost(1, "repair one RIP")
-    purge_test_ns: float = cost(5, "one test of the purge")
+    stack_push_ns: float = cost_like("ingest", "write an instance into a stack")
+    stack_search_ns: float = cost_like(
+        "visit", "one step in the search for an instance's place or RIP"
+    )
+    stack_shift_ns: float = cost_like("filter", "move an instance up its stack")
+    rip_repair_ns: float = cost_like("filter", "repair one RIP")
+    purge_test_ns: float = cost_like("visit", "one test of the purge")
 
 
 class Ais(Engine):

@@ -9,7 +9,7 @@ from pydantic import Field, field_validator
 
 from cepsim.errors import CepsimWarning, did_you_mean
 from cepsim.events.kinds import Floats
-from cepsim.sim.settings import Costs, cost
+from cepsim.sim.settings import Costs, cost_like
 
 DECLARED_KINDS = ("event", "position")
 _MOST_NS = 1e12
@@ -26,7 +26,7 @@ class WindowCosts(Costs):
     position_ns: ByType = Field(
         0, description="on top of that, for each earlier event of the window; also by type"
     )
-    schedule_ns: float = cost(1, "one step of a scheduler")
+    schedule_ns: float = cost_like("filter", "one step of a scheduler")
 
     @field_validator("event_ns", "position_ns", mode="before")
     @classmethod

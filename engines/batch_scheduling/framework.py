@@ -10,7 +10,7 @@ from cepsim.engines.batch_scheduling.options import FrameworkOptions
 from cepsim.engines.batch_scheduling.query_operator import Blueprint
 from cepsim.engines.batch_scheduling.scheduler import Scheduler
 from cepsim.engines.batch_scheduling.splitter import QuerySplitter, listener, splitter
-from cepsim.engines.batch_scheduling.stream import Stream, stream_for
+from cepsim.engines.batch_scheduling.stream import Stream, preparation, stream_for
 from cepsim.engines.batch_scheduling.timing import Latencies
 from cepsim.query.compile import Shortcuts
 from cepsim.query.outline import Outline
@@ -54,11 +54,12 @@ class Framework(Engine):
         self._summaries: list[summary.QuerySummary] = []
         for plan, sink in zip(job.plans, job.sinks, strict=True):
             stream = stream_for(plan, job.events, job.allowance)
+            machine.prepare(**preparation(plan, stream.rows, job.events))
             scheduler = self.scheduler(job, machine, plan, stream)
             splitters.append(QuerySplitter(job, machine, plan, stream, scheduler, feedback_s))
             latencies = Latencies(len(stream.rows.cells), count * scheduler.needs_samples)
             self._summaries.append(summary.QuerySummary(job, splitters[-1], latencies))
-            blueprint = Blueprint(job, plan, stream, costs)
+            blueprint = Blueprint(job, plan, stream, costs, not machine.settings.is_threaded)
             deployed.append(Deployed(blueprint, sink, latencies, type(scheduler)))
         _start(job, machine, splitters, deployed)
 
@@ -84,6 +85,7 @@ def _start(
         back = Link(f"{name} to splitter", feedback) if feedback else None
         connections = Connections(inbox, Link(f"{name} to merger", reports), back)
         machine.start(name, core, Instance(index, machine, deployed, connections).run())
-    machine.start("merger", machine.helper("merger"), merger(job, machine, reports, count))
+    merging = merger(job, machine, reports, count, [len(each.opens) for each in splitters])
+    machine.start("merger", machine.helper("merger"), merging)
     if feedback:
         machine.start("listener", splitter_core, listener(machine, feedback, splitters, count))

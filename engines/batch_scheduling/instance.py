@@ -11,7 +11,7 @@ from cepsim.engines.batch_scheduling.scheduler import Scheduler
 from cepsim.engines.batch_scheduling.stream import CLOSE, KIND_BITS, KIND_MASK, MARK_BYTES
 from cepsim.kernels.state import WINDOW
 from cepsim.query.plan import LOOKING_BACK
-from cepsim.sim.primitives import Link, Machine, Process, Queue, Receive, Send, Work
+from cepsim.sim.primitives import Link, Machine, Process, Queue, Receive, Send
 from cepsim.sim.sink import Sink
 
 _FEEDBACK_BYTES, _SAMPLE_BYTES = 32, 8
@@ -53,7 +53,7 @@ class Instance:
             arrivals_ns = delivered_ns - batch.early_ns if len(batch.early_ns) else delivered_ns
             processed = self.operators[query].process(batch.items, arrivals_ns)
             machine.hold(self._owner(query), self.operators[query].state_bytes())
-            worked = yield Work(**processed.work)
+            worked = yield processed.work
             slowness = self._serve(batch, processed, delivered_ns, worked)
             is_close = batch.items & KIND_MASK == CLOSE
             closed = int(np.count_nonzero(is_close))
@@ -79,7 +79,7 @@ class Instance:
         """Record each item's times. Returns how many times its cost the work took."""
         start, end = worked
         latencies, taken = self.queries[batch.query].latencies, processed.taken
-        slowness = (end - start) / (self.machine.costs.of(processed.work) or 1)
+        slowness = (end - start) / (self.machine.costs.of(processed.work.counts) or 1)
         free_at, hand_off = start, 0.0  # the machine has charged the hand-offs before and after
         if len(batch.early_ns):
             free_at, hand_off = self.finished_ns, float(self.machine.costs.hand_off_ns)
@@ -102,9 +102,9 @@ class Instance:
         slowness: float,
     ) -> Send:
         matches, found_at, taken = processed.matches, processed.found_at, processed.taken
-        deployed, closed = self.queries[batch.query], (batch.items[is_close] >> KIND_BITS).tolist()
-        windows, tickets, found = matches.heads[:, WINDOW].tolist(), range(0), np.empty(0)
-        if windows:
+        deployed, closed = self.queries[batch.query], batch.items[is_close] >> KIND_BITS
+        windows, tickets, found = matches.heads[:, WINDOW].copy(), range(0), np.empty(0)
+        if len(windows):
             matches.heads[:, WINDOW] = deployed.blueprint.stream.windows["name"][windows]
             found = taken["start"][found_at["item"]] + found_at["cost"] * slowness
             tickets = deployed.sink.confirm(matches, delivered_ns + found.astype(np.int64))

@@ -1,19 +1,25 @@
 """The merger: it holds matches back until every earlier window has closed."""
 
-from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
 
 from cepsim.engines.batch_scheduling.messages import Report
 from cepsim.events.kinds import Ints
+from cepsim.kernels.jit import hot_kernel, inlined, int64
+from cepsim.query.plan import record
 from cepsim.sim.engine import Job
 from cepsim.sim.primitives import Machine, Process, Queue, Receive, Work
 
 _HELD_MATCH_BYTES = 48
 
+# A window's tickets form a list. They are stored plus one, so that zeros are empty lists.
+_WINDOW = record(first=np.int64, last=np.int64, is_closed=np.int64)
 
-def merger(job: Job, machine: Machine, inbox: Queue, instances: int) -> Process:
-    orders = [WindowOrder() for _ in job.plans]
+
+def merger(job: Job, machine: Machine, inbox: Queue, instances: int, windows: list[int]) -> Process:
+    """`windows` is how many each query will have."""
+    orders = [Merging(count) for count in windows]
     clock = _BundleClock()
     while instances:
         report = yield Receive(inbox)
@@ -33,29 +39,62 @@ def merger(job: Job, machine: Machine, inbox: Queue, instances: int) -> Process:
             clock.move_on_to(order.current)
 
 
-class WindowOrder:
-    def __init__(self) -> None:
+class Order(NamedTuple):
+    windows: np.ndarray  # _WINDOW, and one more that never closes
+    following: Ints  # by ticket: the next of its window
+
+
+@inlined
+def may_move_on(order: Order, current: int) -> bool:
+    return order.windows[current].is_closed != 0
+
+
+@hot_kernel
+def _merge(
+    order: Order, current: int, windows: Ints, ticket: int, closed: Ints, released: Ints
+) -> tuple[int, int]:
+    """Take tickets in, from `ticket` on. Returns the current window, and how many come out."""
+    for index in range(len(windows)):
+        waiting, stored = order.windows[windows[index]], ticket + index + 1
+        if waiting.first:
+            order.following[waiting.last - 1] = stored
+        else:
+            waiting.first = stored
+        waiting.last, order.following[stored - 1] = stored, 0
+    for index in range(len(closed)):
+        order.windows[closed[index]].is_closed = True
+    count = 0
+    while True:
+        stored, order.windows[current].first = int64(order.windows[current].first), 0
+        while stored:
+            released[count], stored = stored - 1, order.following[stored - 1]
+            count += 1
+        if not may_move_on(order, current):
+            return current, count
+        current += 1
+
+
+class Merging:
+    def __init__(self, windows: int) -> None:
         self.current = 0  # the earliest window that has not closed
-        self.closed: set[int] = set()
-        self.waiting: defaultdict[int, list[int]] = defaultdict(list)
         self.held = 0
+        self._order = Order(np.zeros(windows + 1, _WINDOW), np.empty(0, np.int64))
+        self._released = np.empty(0, np.int64)
 
-    def may_move_on(self) -> bool:
-        return self.current in self.closed
-
-    def take(self, report: Report) -> list[int]:
-        """The tickets that a report lets out."""
-        waiting = self.waiting
-        for window, ticket in zip(report.windows, report.tickets, strict=True):
-            waiting[window].append(ticket)
-        self.closed.update(report.closed)
-        released = waiting.pop(self.current, [])
-        while self.may_move_on():
-            self.closed.discard(self.current)
-            self.current += 1
-            released += waiting.pop(self.current, ())
-        self.held += len(report.tickets) - len(released)
-        return released
+    def take(self, report: Report) -> Ints:
+        """The tickets that a report lets out, until the next call."""
+        tickets, following = report.tickets, self._order.following
+        if tickets.stop > len(following):
+            room = np.empty(tickets.stop, np.int64)
+            self._order = self._order._replace(following=np.concatenate([following, room]))
+        self.held += len(tickets)
+        if self.held > len(self._released):
+            self._released = np.empty(2 * self.held, np.int64)
+        self.current, count = _merge(
+            self._order, self.current, report.windows, tickets.start, report.closed, self._released
+        )
+        self.held -= count
+        return self._released[:count]
 
 
 class _BundleClock:
@@ -66,15 +105,16 @@ class _BundleClock:
         self.closed_ns: dict[int, int] = {}
         self.window = self.free_ns = 0  # this window's matches have been free to go since then
 
-    def emitted_ns(self, report: Report, released: list[int], machine: Machine) -> Ints:
+    def emitted_ns(self, report: Report, released: Ints, machine: Machine) -> Ints:
         assert report.early_ns is not None
         costs, count = machine.costs, len(report.tickets)
         bulk_ns = (len(report.early_ns) - 1) * (costs.hand_off_ns + costs.merge_ns)
         came = (machine.now_ns - (report.early_ns + bulk_ns).round().astype(np.int64)).tolist()
-        self.found.update(zip(report.tickets, zip(report.windows, came, strict=False), strict=True))
-        self.closed_ns.update(zip(report.closed, came[count:], strict=True))
+        found = zip(report.windows.tolist(), came, strict=False)
+        self.found.update(zip(report.tickets, found, strict=True))
+        self.closed_ns.update(zip(report.closed.tolist(), came[count:], strict=True))
         times = []
-        for window, came_ns in map(self.found.pop, released):
+        for window, came_ns in map(self.found.pop, released.tolist()):
             self.move_on_to(window)
             times.append(max(came_ns, self.free_ns))
         return np.array(times, np.int64)

@@ -18,9 +18,9 @@ class Report(NamedTuple):
     """From an instance to the merger. Windows are numbered in the order they opened."""
 
     query: int
-    windows: list[int]  # one for each ticket
+    windows: Ints  # one for each ticket
     tickets: range
-    closed: list[int]
+    closed: Ints
     early_ns: Floats | None = None  # as in a batch: the tickets', then the closings'
 
 

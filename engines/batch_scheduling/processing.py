@@ -44,6 +44,9 @@ from cepsim.query.plan import CLOCK, Program, record
 
 NEEDS_ARENA, NEEDS_NODES = -1, -2
 
+# In `Meter.work`, after the kernels' own kinds: windows resumed, and the words that they parked.
+RESUMED, CARRIED, METERED = range(WORK_KINDS, WORK_KINDS + 3)
+
 # What one item took. Times are in nanoseconds.
 TAKEN = record(
     arrival=np.float64,
@@ -214,6 +217,8 @@ def process_forward(
                     if status != DONE:
                         return status, index
                     cost = _counted_ns(meter, scratch)
+                    meter.work[RESUMED] += 1
+                    meter.work[CARRIED] += held.length
                 if is_alive:
                     cost += _look_ns(meter, int64(compared))
                 if is_event:

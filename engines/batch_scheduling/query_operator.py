@@ -12,26 +12,28 @@ from cepsim.engines.batch_scheduling.stream import Stream, event_bytes, type_nam
 from cepsim.events.kinds import Floats, Ints
 from cepsim.kernels.bits import no_rows
 from cepsim.kernels.matches import Matches, collect, joined
-from cepsim.kernels.state import CANDIDATES, DONE, PARKED, WORK_KINDS, Workspace
+from cepsim.kernels.state import CANDIDATES, DONE, PARKED, Workspace
 from cepsim.kernels.window import RECORD_BINDINGS
 from cepsim.query.plan import LOOKING_BACK, Plan
 from cepsim.sim.engine import Job
-from cepsim.sim.primitives import Machine
+from cepsim.sim.primitives import Machine, Work
+from cepsim.sim.settings import KERNEL_WORK
 
-_WORK_NAMES = ("visit", "condition", "partial", "match")  # in the order that kernels count them
 _SMALL = 1 << 14  # up to this size, room doubles whenever it runs out, and is never given back
 
 
 class Blueprint:
     """What all of a query's operators start from."""
 
-    def __init__(self, job: Job, plan: Plan, stream: Stream, costs: WindowCosts) -> None:
+    def __init__(
+        self, job: Job, plan: Plan, stream: Stream, costs: WindowCosts, may_index: bool
+    ) -> None:
         self.plan, self.stream, self.allowance = plan, stream, job.allowance
         self.windows = np.zeros(len(stream.windows), h.HELD)
-        self.sleepers = sleepers.no_sleepers(plan.program)
+        self.sleepers = sleepers.no_sleepers(plan.program, may_index)
         self.listens = np.array([_listens(step) for step in plan.program.steps], np.int64)
         names = type_names(job.events)
-        self.prices_ns = np.array([costs.of({name: 1}) for name in _WORK_NAMES], np.float64)
+        self.prices_ns = np.array([costs.of({name: 1}) for name in KERNEL_WORK], np.float64)
         self.declared_ns = costs.by_type(names)
         # Each kind of declared work: its name, what counts it, and its type if it has one.
         self.declared: list[tuple[str, str, int | None]] = []
@@ -51,7 +53,7 @@ class Processed(NamedTuple):
     matches: Matches
     found_at: np.ndarray  # FOUND_AT
     taken: np.ndarray  # TAKEN
-    work: dict[str, float]
+    work: Work
     least_peak_ns: float
 
 
@@ -86,7 +88,7 @@ class Operator:
     def process(self, items: Ints, arrivals_ns: Floats | int) -> Processed:
         self._make_room_to_retain(len(items))
         cursors = self.holdings.cursors
-        work, taken = np.zeros(WORK_KINDS, np.int64), np.zeros(len(items), TAKEN)
+        work, taken = np.zeros(processing.METERED, np.int64), np.zeros(len(items), TAKEN)
         taken["arrival"] = arrivals_ns
         purged, done, parts, times = cursors[h.OLDEST_ROW], 0, [], []
         while True:
@@ -107,10 +109,20 @@ class Operator:
             self.machine.probe("partial match woken by its value")
         if len(self.holdings.sleepers.nodes) > 8 * cursors[h.ASLEEP] + 2 * _SMALL:
             self._repack_sleepers(0)
-        counts: dict[str, float] = dict(zip(_WORK_NAMES, work.tolist(), strict=True))
+        counts: dict[str, float] = dict(zip(KERNEL_WORK, work.tolist(), strict=False))
         counts |= self._declared_work(taken)
         found_at = times[0] if len(times) == 1 else np.concatenate(times)
-        return Processed(joined(parts, self.plan), found_at, taken, counts, self._alone_ns.item())
+        spent = Work(**counts)
+        if self.machine.settings.is_threaded:
+            resumed, carried = work[processing.RESUMED :].tolist()
+            spent.besides(
+                item=len(items),
+                keyed_item=len(items) * (len(self.plan.layout.keys) > 0),
+                membership=int(taken["overlap"].sum()),
+                resumed_window=resumed,
+                parked_word=carried,
+            )
+        return Processed(joined(parts, self.plan), found_at, taken, spent, self._alone_ns.item())
 
     def _run(self, items: Ints, done: int, work: Ints, taken: np.ndarray) -> tuple[int, int]:
         plan, blueprint, workspace = self.plan, self.blueprint, self.workspace

@@ -7,6 +7,7 @@ from cepsim.engines.batch_scheduling.framework import Framework
 from cepsim.engines.batch_scheduling.options import ModelOptions
 from cepsim.engines.batch_scheduling.scheduler import Scheduler
 from cepsim.engines.batch_scheduling.stream import Stream
+from cepsim.errors import CepsimError
 from cepsim.events.kinds import Ints
 from cepsim.query.plan import Plan
 from cepsim.sim.engine import Job
@@ -43,11 +44,14 @@ class RoundRobin(Framework):
     """A splitter deals windows in turn to operator instances, and a merger orders their matches."""
 
     Options = RoundRobinOptions
+    threads_name = "round-robin"
 
     def scheduler(self, job: Job, machine: Machine, plan: Plan, stream: Stream) -> Scheduler:
         in_turn = InTurn(len(machine.workers), self.options.batch_size)
         if not self.options.predict:
             return in_turn
+        if machine.settings.is_threaded:
+            raise CepsimError("predict needs simulated times, so it does not run on threads.")
         observer = Observer(self.options, job, machine, plan, stream)
         observer.steering = in_turn
         return observer

@@ -8,7 +8,7 @@ from cepsim.engines.batch_scheduling.stream import CLOSE, EVENT, KIND_BITS, KIND
 from cepsim.events.kinds import Ints
 from cepsim.kernels.bits import Bits, add, has
 from cepsim.kernels.edges import latest_clock
-from cepsim.kernels.jit import helper, inlined, int64, kernel
+from cepsim.kernels.jit import hot_kernel, inlined, int64, kernel
 from cepsim.kernels.qualify import passes
 from cepsim.kernels.state import VISITS, Partial
 from cepsim.query import plan as p
@@ -20,7 +20,7 @@ TRACKED = p.record(
 )
 
 # `Routes.cursors`. The last two are sums over events, as in `scheduler.Routed`.
-NEXT_TO_OPEN, NEXT_TO_EXPIRE, OPEN_NOW, MEMBERSHIPS, OPEN_WINDOWS = range(5)
+NEXT_TO_OPEN, NEXT_TO_EXPIRE, OPEN_NOW, ITEMS, MEMBERSHIPS, OPEN_WINDOWS = range(6)
 
 _INSTANCE_BITS = 16
 
@@ -35,7 +35,7 @@ class Routes(NamedTuple):
     ticks: Ints
 
 
-Sorted = tuple[Ints, Ints, Ints]  # see `_by_instance`
+Sorted = tuple[Ints, Ints, Ints]  # see `by_instance`
 
 
 @kernel
@@ -55,10 +55,16 @@ def _item(routes: Routes, window: int, kind: int, value: int) -> int:
 
 
 @inlined
-def _closing(routes: Routes, window: int) -> int:
+def _put(routes: Routes, items: Ints, item: int) -> None:
+    items[routes.cursors[ITEMS]] = item
+    routes.cursors[ITEMS] += 1
+
+
+@inlined
+def _close(routes: Routes, items: Ints, window: int) -> None:
     routes.windows[window].is_open = False
     routes.cursors[OPEN_NOW] -= 1
-    return _item(routes, window, int64(CLOSE), window)
+    _put(routes, items, _item(routes, window, int64(CLOSE), window))
 
 
 @inlined
@@ -106,8 +112,8 @@ def _is_last(
     return passes(program, rows, partial, until.tests_from, until.tests_to, row)
 
 
-@helper
-def _expire(routes: Routes, clock: int, items: list[int]) -> None:
+@inlined
+def _expire(routes: Routes, clock: int, items: Ints) -> None:
     cursors = routes.cursors
     while cursors[NEXT_TO_EXPIRE] < len(routes.by_deadline):
         window = routes.by_deadline[cursors[NEXT_TO_EXPIRE]]
@@ -115,11 +121,11 @@ def _expire(routes: Routes, clock: int, items: list[int]) -> None:
             break
         cursors[NEXT_TO_EXPIRE] += 1
         if routes.windows[window].is_open:
-            items.append(_closing(routes, window))
+            _close(routes, items, window)
 
 
-@helper
-def _by_instance(items: list[int], made: Ints, instances: int) -> Sorted:
+@kernel
+def by_instance(items: Ints, made: Ints, instances: int) -> Sorted:
     """The items sorted by instance, the index of the event that caused each, and for each instance
     its items' end and its event count. `made` counts the items up to and with each event."""
     tally = np.zeros((instances, 2), np.int64)
@@ -139,7 +145,13 @@ def _by_instance(items: list[int], made: Ints, instances: int) -> Sorted:
     return ordered, causes, tally
 
 
-@kernel
+def most_items(routes: Routes, events: int, opening: int) -> int:
+    """The room that `route_forward` needs for so many events, which open so many windows."""
+    windows = int(routes.cursors[OPEN_NOW]) + opening
+    return opening + windows + events * min(len(routes.sent), windows)
+
+
+@hot_kernel
 def route_forward(
     windowing: p.Windowing,
     program: p.Program,
@@ -147,11 +159,15 @@ def route_forward(
     routes: Routes,
     partial: Partial,
     positions: Ints,
-) -> Sorted:
-    """PATTERN queries. No positions means that the stream has ended, which closes all windows."""
-    items, cursors, tracked = [int64(0) for _ in range(0)], routes.cursors, routes.windows
-    made = np.empty(len(positions), np.int64)
-    for index, position in enumerate(positions):
+    items: Ints,
+    made: Ints,
+) -> int:
+    """PATTERN queries. Fills `items` and `made` for `by_instance`, and returns how many items there
+    are. No positions means that the stream has ended, which closes all windows."""
+    cursors, tracked = routes.cursors, routes.windows
+    cursors[ITEMS] = 0
+    for index in range(len(positions)):
+        position = positions[index]
         if routes.clock == p.TICKS:
             _expire(routes, routes.ticks[position], items)
         while cursors[NEXT_TO_OPEN] < len(tracked):
@@ -162,7 +178,7 @@ def route_forward(
             tracked[window].older, tracked[window].is_open = routes.newest[group], True
             routes.newest[group], cursors[NEXT_TO_OPEN] = window, window + 1
             cursors[OPEN_NOW] += 1
-            items.append(_item(routes, window, int64(OPEN), window))
+            _put(routes, items, _item(routes, window, int64(OPEN), window))
         row = stream.row_at[position]
         window, newer = routes.newest[stream.group_of[row]] if row >= 0 else -1, -1
         cursors[OPEN_WINDOWS] += cursors[OPEN_NOW] * (row >= 0)
@@ -170,10 +186,10 @@ def route_forward(
             if tracked[window].is_open:
                 cursors[MEMBERSHIPS] += 1
                 if is_first_sending(routes, window, row):
-                    items.append(_item(routes, window, int64(EVENT), row))
+                    _put(routes, items, _item(routes, window, int64(EVENT), row))
                 if _is_last(windowing, program, stream, routes, partial, window, row):
                     tracked[window].stop = row + 1
-                    items.append(_closing(routes, window))
+                    _close(routes, items, window)
                 newer = window
             elif newer < 0:
                 routes.newest[stream.group_of[row]] = tracked[window].older
@@ -182,12 +198,12 @@ def route_forward(
             window = int64(tracked[window].older)
         if routes.clock == p.POSITIONS:
             _expire(routes, position + 1, items)
-        made[index] = len(items)
+        made[index] = cursors[ITEMS]
     if len(positions) == 0:
         for window in range(cursors[NEXT_TO_OPEN]):
             if tracked[window].is_open:
-                items.append(_closing(routes, window))
-    return _by_instance(items, made, len(routes.sent))
+                _close(routes, items, window)
+    return cursors[ITEMS]
 
 
 @kernel
@@ -208,4 +224,4 @@ def route_back(stream: Stream, routes: Routes, positions: Ints) -> Sorted:
             items.append(_item(routes, window, int64(CLOSE), window))
             window += 1
         cursors[NEXT_TO_OPEN], made[index] = window, len(items)
-    return _by_instance(items, made, len(routes.sent))
+    return by_instance(np.array(items, np.int64), made, len(routes.sent))

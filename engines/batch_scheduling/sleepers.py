@@ -1,7 +1,8 @@
 """An index of the partial matches that wait for an equal value, as in `b2.plate = b1.plate`.
 
 The modelled instance compares an event with every one of them, and is charged for that. The
-simulator needs only their number, and those few whose value is the event's.
+simulator needs only their number, and those few whose value is the event's. Real threads go
+without the index, so that they do the work that they count.
 """
 
 from typing import NamedTuple
@@ -31,10 +32,11 @@ class Sleepers(NamedTuple):
     buckets: np.ndarray  # a power of two of them
 
 
-def no_sleepers(program: p.Program) -> Sleepers:
+def no_sleepers(program: p.Program, may_index: bool) -> Sleepers:
     """An empty index, for the last step that can have one: partial matches multiply with depth."""
     where, length = (-1, 0, 0, 0, 0, 0), 0
-    for entry in program.entries.tolist() if program.window_kind != p.LOOKING_BACK else ():
+    may_index &= program.window_kind != p.LOOKING_BACK
+    for entry in program.entries.tolist() if may_index else ():
         bound: list[int] = []
         while (step := program.steps[entry + len(bound)]).most == 1:
             if waits_for_its_lane(step) and step.tests_from < step.tests_to:

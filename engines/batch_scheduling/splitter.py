@@ -31,7 +31,7 @@ _ON_TIME = np.empty(0)
 def goes_in_bundles(job: Job, machine: Machine) -> bool:
     """Times inside a bundle can be worked out where one query has the cores to itself."""
     settings = machine.settings
-    is_alone = len(job.plans) == 1 and settings.helper_cores
+    is_alone = len(job.plans) == 1 and settings.helper_cores and not settings.processors()
     return settings.pace == "trace" and machine.quantum > 1 and is_alone and _is_ordered(job)
 
 
@@ -109,6 +109,7 @@ class QuerySplitter:
         self.feedback_ns = round((feedback_s or 0) * 1e9)
         self._follows_scope = feedback_s is None
         self._is_watching = scheduler.needs_feedback or goes_in_bundles(job, machine)
+        self._items = np.empty(0, np.int64)
         self._closed, self._scopes_ns = 0, 0.0
         self.rows_before = np.concatenate([[0], np.cumsum(stream.row_at >= 0)])
         tracked = np.zeros(len(stream.windows), routing.TRACKED)
@@ -119,7 +120,7 @@ class QuerySplitter:
             np.argsort(tracked["latest"], kind="stable"),
             np.full(stream.groups, -1, np.int64),
             np.zeros((len(machine.workers), stream.rows.lanes.shape[1]), np.uint64),
-            np.zeros(5, np.int64),
+            np.zeros(6, np.int64),
             plan.layout.clock,
             job.events.ticks,
         )
@@ -129,13 +130,11 @@ class QuerySplitter:
         first = self.assigned
         if len(positions):
             self._schedule(positions, times_ns, sent_ns)
-        counts[:] = 0
+        counts[:] = self.routes.cursors[routing.MEMBERSHIPS :] = 0
         if self.looks_back:
             routed = routing.route_back(stream, self.routes, positions)
         else:
-            routed = routing.route_forward(
-                plan.windowing, plan.program, stream, self.routes, self.partial, positions
-            )
+            routed = self._route_forward(positions, self.assigned - first)
         layout, rows, (items, _, tally) = plan.layout, stream.row_at[positions], routed
         if self._is_watching and len(positions):
             self._watch(rows, times_ns, sent_ns, routed, self.assigned - first)
@@ -147,10 +146,18 @@ class QuerySplitter:
             window=len(items) - events,
             visit=int(counts[VISITS]),
             condition=int(counts[CONDITIONS]) + kept * len(layout.residuals),
-        )
+        ).besides(routing=int(self.routes.cursors[routing.MEMBERSHIPS]))
         if self.scheduler.needs_feedback:
             work.counts["schedule"], self.scheduler.steps = self.scheduler.steps, 0
         return routed, work
+
+    def _route_forward(self, positions: Ints, opening: int) -> routing.Sorted:
+        plan, routes, made = self.plan, self.routes, np.empty(len(positions), np.int64)
+        if len(self._items) < (room := routing.most_items(routes, len(positions), opening)):
+            self._items = np.empty(2 * room, np.int64)
+        query = plan.windowing, plan.program, self.stream
+        count = routing.route_forward(*query, routes, self.partial, positions, self._items, made)
+        return routing.by_instance(self._items[:count], made, len(routes.sent))
 
     def _schedule(self, positions: Ints, times_ns: Ints, sent_ns: Ints) -> None:
         """Assign the windows that open, each knowing only the feedback that came before it."""
@@ -189,7 +196,6 @@ class QuerySplitter:
             self.scheduler.note(
                 Routed(rows, times_ns, sent_ns, items, tally[:, 0], *counts, *closings)
             )
-            sums[:] = 0
         if self._follows_scope and self.assigned:
             self._closed += len(closed)
             self._scopes_ns += scopes_ns.sum(dtype=float)

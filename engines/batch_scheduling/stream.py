@@ -41,6 +41,13 @@ def stream_for(plan: Plan, events: EventTable, allowance: Allowance) -> Stream:
     return Stream(rows, row_at, group_of, len(starts) - 1, ranks.searchsorted(types), windows)
 
 
+def preparation(plan: Plan, rows: Rows, events: EventTable) -> dict[str, int]:
+    """What `stream_for` did, for `Machine.prepare`."""
+    kept = len(rows.cells)
+    keyed = kept * (len(plan.layout.keys) > 0)
+    return {"prepared_event": len(events), "prepared_row": kept, "prepared_keyed_row": keyed}
+
+
 def type_names(events: EventTable) -> list[str]:
     return sorted(events.types)
 

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from cepsim.engines.batch_scheduling.options import ShortcutOptions
+from cepsim.engines.batch_scheduling.stream import preparation
 from cepsim.engines.hypersonic import automaton, report
 from cepsim.engines.hypersonic.agent import Agent
 from cepsim.engines.hypersonic.automaton import Chain, Query
@@ -99,6 +100,8 @@ class _Agents(Engine):
 
     def build(self, job: Job, machine: Machine) -> None:
         queries = [Query(*each, job) for each in zip(job.plans, job.sinks, strict=True)]
+        for query in queries:
+            machine.prepare(**preparation(query.plan, query.rows, job.events))
         self._machine, self._events = machine, len(job.events)
         self._placed = self._place(job, machine, [c for query in queries for c in query.chains])
         found = machine.queue("candidates")
@@ -154,6 +157,7 @@ class Hypersonic(_Agents):
     """A chain of agents, one to a state, whose workers share its buffers and follow the load."""
 
     Options = HypersonicOptions
+    threads_name = "hypersonic"
     probes = (
         *_COMMON_PROBES, "fragment left behind", "last worker of a role stays", "migration",
         "secondary role",

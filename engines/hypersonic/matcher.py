@@ -22,10 +22,10 @@ from cepsim.kernels.state import (
     Scratch,
     Workspace,
 )
+from cepsim.sim.settings import KERNEL_WORK
 
 NO_EVENTS = np.empty((0, 2), np.int64)
 
-_WORK_NAMES = ("visit", "condition", "partial")  # in the order that kernels count them
 _MOST_AT_ONCE = 1 << 14  # outputs, unless one partial match alone makes more
 
 
@@ -83,7 +83,7 @@ class Matcher:
             if done < len(partials):
                 self._make_room(done, state.is_negation and onward < self._room)
             if done:
-                work = dict(zip(_WORK_NAMES, scratch.partial.counts.tolist(), strict=False))
+                work = dict(zip(KERNEL_WORK[:-1], scratch.partial.counts.tolist(), strict=False))
                 kept = made.looping[:looping, :widest].copy(), made.onward[:onward, :widest].copy()
                 return Outcome(done, *kept, work)
 

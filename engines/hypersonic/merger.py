@@ -88,13 +88,14 @@ class _Order:
     def _emit(self, candidates: Ints) -> Process:
         sink = self.query.sink
         if not self.query.needs_settling:
-            yield Work(merge=len(candidates))
-            sink.emit(candidates[:, TICKET].tolist())
+            yield Work(merge=len(candidates)).besides(sorted_word=candidates.size)
+            sink.emit(candidates[:, TICKET])
             return
         matches, visits = self._consumption.settle(candidates)
         if matches[:, NEGATING].any():
             self._machine.probe("negating event consumed")
-        yield Work(merge=len(candidates), visit=visits, match=len(matches))
+        work = Work(merge=len(candidates), visit=visits, match=len(matches))
+        yield work.besides(sorted_word=candidates.size)
         sink.emit(sink.confirm(self._matcher.matches(matches)))
 
     def _account(self, change: int) -> None:

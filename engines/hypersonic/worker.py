@@ -215,7 +215,13 @@ class Worker:
         work["match"] = len(onward) * confirms
         self.ledgers[self.agent].computation_ns += self._machine.costs.of(dict(work))
         self._owed.update(work)
-        yield from self._pay()
+        yield from self._pay(
+            judged_match=done * state.is_negation,
+            scanned_match=done,
+            scanned_event=len(scan.events),
+            made_word=looping.size + onward.size,
+            keyed_match=done * (len(query.plan.layout.keys) > 0),
+        )
         if len(looping):
             self._machine.probe("self-loop")
             outbox.looping.setdefault(state, []).append(looping)
@@ -265,7 +271,7 @@ class Worker:
         if not self.duty.is_alone:
             yield Release(lock)
 
-    def _pay(self) -> Steps[None]:
-        start, end = yield Work(**self._owed)
+    def _pay(self, **overheads: float) -> Steps[None]:
+        start, end = yield Work(**self._owed).besides(**overheads)
         self._owed.clear()
         self.ledgers[self.agent].busy_ns += end - start

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from cepsim.engines.batch_scheduling.options import ShortcutOptions
 from cepsim.sim import settings
-from cepsim.sim.settings import cost
+from cepsim.sim.settings import cost_like
 
 
 class SpectreOptions(ShortcutOptions):
@@ -60,8 +60,12 @@ class SpectreOptions(ShortcutOptions):
 
 
 class SpectreCosts(settings.Costs):
-    process_ns: float = cost(5, "give a window version its next event, on top of the search")
-    version_ns: float = cost(20, "create, hand out or discard a window version")
-    vertex_ns: float = cost(5, "visit a vertex of a dependency tree")
-    word_ns: float = cost(1, "check 64 events for consumption, or copy a word of a checkpoint")
-    markov_ns: float = cost(1, "update one number of the Markov model")
+    process_ns: float = cost_like(
+        "visit", "give a window version its next event, on top of the search"
+    )
+    version_ns: float = cost_like("window", "create, hand out or discard a window version")
+    vertex_ns: float = cost_like("visit", "visit a vertex of a dependency tree")
+    word_ns: float = cost_like(
+        "filter", "check 64 events for consumption, or copy a word of a checkpoint"
+    )
+    markov_ns: float = cost_like("filter", "update one number of the Markov model")

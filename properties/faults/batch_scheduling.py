@@ -25,26 +25,26 @@ def history_never_purged(original: Any, *arguments: Any) -> bool:
     return False
 
 
-@fault("round-robin", f"{_FRAMEWORK}.merger.WindowOrder.may_move_on")
-def merger_releases_too_soon(original: Any, order: Any) -> bool:
+@fault("round-robin", f"{_FRAMEWORK}.merger.may_move_on")
+def merger_releases_too_soon(original: Any, order: Any, current: int) -> bool:
     """The merger takes a later window's closing as proof that the current one has closed."""
-    return any(window >= order.current for window in order.closed)
+    return order.windows["is_closed"][current:].any()
 
 
 @fault("round-robin", f"{_FRAMEWORK}.merger.merger")
 def merger_stops_at_first_end(
-    original: Any, job: Any, machine: Any, inbox: Any, instances: int
+    original: Any, job: Any, machine: Any, inbox: Any, instances: int, windows: Any
 ) -> Any:
     """The merger ends when the first instance says that it is done."""
-    return original(job, machine, inbox, 1)
+    return original(job, machine, inbox, 1, windows)
 
 
 @fault("round-robin", f"{_FRAMEWORK}.merger.merger")
 def merger_awaits_the_splitter(
-    original: Any, job: Any, machine: Any, inbox: Any, instances: int
+    original: Any, job: Any, machine: Any, inbox: Any, instances: int, windows: Any
 ) -> Any:
     """The merger counts the splitter among those who must say that they are done."""
-    return original(job, machine, inbox, instances + 1)
+    return original(job, machine, inbox, instances + 1, windows)
 
 
 @fault("batch", f"{_FRAMEWORK}.routing.is_first_sending")
@@ -59,7 +59,7 @@ def window_closed_one_event_early(original: Any, latest: int, count: int) -> boo
     return original(latest - 1, count)
 
 
-@fault("batch", f"{_FRAMEWORK}.merger.WindowOrder.may_move_on")
-def merger_skips_a_slow_instance(original: Any, order: Any) -> bool:
+@fault("batch", f"{_FRAMEWORK}.merger.may_move_on")
+def merger_skips_a_slow_instance(original: Any, order: Any, current: int) -> bool:
     """The merger stops waiting for a window once matches of a later one have come."""
-    return original(order) or any(window > order.current for window in order.waiting)
+    return original(order, current) or order.windows["first"][current + 1 :].any()

@@ -1,0 +1,96 @@
+"""What each engine's Python takes on real threads, on top of the operations that it counts."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import product
+from operator import attrgetter
+from typing import NamedTuple
+
+from cepsim.calibration.fit import Timed, prices
+from cepsim.calibration.workloads import Workload
+from cepsim.kernels.state import Allowance
+from cepsim.sim.registry import load_engine
+from cepsim.sim.schedule import Schedule
+from cepsim.sim.settings import Costs
+from cepsim.sim.simulate import Setup, Simulation
+from cepsim.sim.threads import ThreadedMachine
+from cepsim.task import Task
+
+_ENGINES = ("round-robin", "hypersonic")
+_TABLES = {1: "one_worker", 2: "more_workers"}
+
+_BY_KEY = "PARTITION BY key"
+WORKLOADS = (
+    Workload("AB", f"SEQ(A a, B b) {_BY_KEY} WHERE b.x > a.x + 600 WITHIN 4000", 500),
+    Workload("AB", "SEQ(A a, B b) WITHIN 4"),
+    Workload("ABC", "SEQ(A a, B b) WHERE b.x > a.x + 900 WITHIN 60"),
+    Workload("ABCD", "SEQ(A a, B b) WHERE b.x > a.x - 999 AND b.x > a.x + 900 WITHIN 60"),
+    Workload("ABCD", f"SEQ(A a, B b, C c, D d) {_BY_KEY} WHERE d.x > a.x + 700 WITHIN 30000", 3000),
+    Workload("ABCDEF", "SEQ(A a, B b, C c) WHERE c.x > b.x + 900 WITHIN 40"),
+    Workload("ABCDEFGHIJ", f"SEQ(A a, B b) {_BY_KEY} WHERE a.x < 300 WITHIN 9000", 200),
+    Workload("ABCD", f"SEQ(A a, B b, !C c, D d) {_BY_KEY} WHERE d.x < a.x WITHIN 900", 100),
+    Workload("ABCDE", "SEQ(A a, B{2} b, C c) WHERE b.x > a.x AND c.x > a.x + 300 WITHIN 20"),
+    Workload("ABC", f"SEQ(A a, B b, C c) {_BY_KEY} WITHIN 10000", 20_000),
+    Workload("ABCD", "SEQ(A a, B b, !C c) WHERE c.x > b.x WITHIN 12"),
+    Workload("ABCDEFGHIJKL", "SEQ(A a, B b, C c, D d, E e) WHERE a.x < 500 WITHIN 30"),
+)  # fmt: skip
+
+
+class _Run(NamedTuple):
+    preparation: Timed
+    span_ns: int  # from then until the last thread ended
+    processes: list[Timed]  # each kind's work, and the time that the costs leave unexplained
+
+
+def thread_overheads(
+    costs: Costs, events: int, repeats: int, progress: Callable[[float], None]
+) -> dict[str, dict[str, dict[str, float]]]:
+    """By engine and table, the price of each kind of work."""
+    tasks = [each.task(events) for each in WORKLOADS]
+    runs: defaultdict[tuple[str, int, Task], list[_Run]] = defaultdict(list)
+    # Repeats are far apart, so that a busy spell of the host spoils only one of them.
+    turns = list(product(range(repeats), tasks, _ENGINES, _TABLES))
+    for done, (_, task, engine, workers) in enumerate(turns):
+        runs[engine, workers, task].append(_timed(_on_threads(task, engine, workers, costs)))
+        progress((done + 1) / len(turns))
+
+    def preparing(engine: str, task: Task) -> Timed:
+        """It is the same work for any number of workers."""
+        each = (run.preparation for workers in _TABLES for run in runs[engine, workers, task])
+        return min(each, key=attrgetter("nanoseconds"))
+
+    def fitted(engine: str, workers: int) -> dict[str, float]:
+        fastest = (min(runs[engine, workers, task], key=attrgetter("span_ns")) for task in tasks)
+        processes = prices([each for run in fastest for each in run.processes])
+        return processes | prices([preparing(engine, task) for task in tasks])
+
+    return {
+        engine: {table: fitted(engine, workers) for workers, table in _TABLES.items()}
+        for engine in _ENGINES
+    }
+
+
+def _on_threads(task: Task, engine: str, workers: int, costs: Costs) -> ThreadedMachine:
+    setup = Setup.of(load_engine(engine), workers, {"machine": "threads"})
+    setup = replace(setup, costs=setup.costs.model_copy(update=dict(costs)))
+    run = Simulation(
+        setup, task.queries, task.events, None, Schedule(), Allowance(task.max_match_mb)
+    )
+    run.run()
+    assert isinstance(run.machine, ThreadedMachine)
+    return run.machine
+
+
+def _timed(machine: ThreadedMachine) -> _Run:
+    """Waits for the interpreter lock are spread over the processes, in proportion to their time."""
+    wall_ns, span_ns = machine.now_ns, machine.now_ns - machine.prepared_ns
+    stretch = span_ns / wall_ns / max(machine.utilisation().values())
+    counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    left_ns: defaultdict[str, float] = defaultdict(float)
+    for thread in machine.threads:
+        kind = thread.name.split()[0]
+        counts[kind] += thread.work + thread.overheads
+        left_ns[kind] += thread.busy_ns * stretch - machine.costs.of(dict(thread.work))
+    processes = [Timed(counts[kind], left_ns[kind], wall_ns) for kind in counts]
+    return _Run(Timed(machine.prepared, machine.prepared_ns, wall_ns), span_ns, processes)
