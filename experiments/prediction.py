@@ -24,7 +24,6 @@ BENCHMARKS = {
     for name, each in WORKLOADS.items()
     if name != "q1-consume"  # neither engine runs it
 }
-# Written after the overheads' kinds were settled, with the benchmarks in view.
 FURTHER = {
     "set": _uniform("PATTERN SEQ(A a, SET(B b, C c)) WHERE c.x > a.x + 500 WITHIN 24", "ABCDE", 1),
     "or": _uniform(
@@ -39,6 +38,17 @@ FURTHER = {
         "PATTERN SEQ(Quote a, Quote b) PARTITION BY symbol "
         "WHERE a.close > a.open AND b.close < a.open WITHIN 4 EVENTS",
         {"kind": "quotes"},
+    ),
+    "repeat": _uniform(
+        "PATTERN SEQ(A a, B{1,3} b, C c) PARTITION BY key WHERE b.x < a.x AND c.x > 600 WITHIN 900",
+        "ABCD", 150,
+    ),
+    "trailing-not": _uniform(
+        "PATTERN SEQ(A a, C c, !B b) PARTITION BY key WHERE b.x < c.x WITHIN 20000", "ABCDE", 4000
+    ),
+    "band": _uniform(
+        "PATTERN SEQ(A a, B b, C c) WHERE b.x > a.x AND b.x < a.x + 100 AND c.x < b.x - 500 "
+        "WITHIN 90", "ABCDEF", 1,
     ),
 }  # fmt: skip
 

@@ -130,9 +130,9 @@ def test_the_index_of_partial_matches_changes_no_figure(query, kind, options, mo
     indexed = cepsim.run(query, events, "round-robin", 3)
     make, steps = sleepers.no_sleepers, []
 
-    def no_index(program):
-        steps.append(make(program).step)
-        return make(program)._replace(step=-1)
+    def no_index(program, may_index):
+        steps.append(make(program, may_index).step)
+        return make(program, False)
 
     monkeypatch.setattr(sleepers, "no_sleepers", no_index)
     scanned = cepsim.run(query, events, "round-robin", 3)

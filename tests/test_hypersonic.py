@@ -198,7 +198,7 @@ def test_a_long_pattern_runs_on_two_cores():
 
 
 def test_the_prediction_is_near_the_count_and_the_buffers_near_the_formula():
-    run = exact(RISING, uniform(20_000), cores=12, **BASIC)
+    run = exact(RISING, uniform(20_000), cores=12, profile="round", **BASIC)
     predicted = column(run, "predicted_computation_ns")
     assert column(run, "counted_computation_ns") == pytest.approx(predicted, rel=0.2)
     assert column(run, "selectivities")[0] == pytest.approx([0.5], rel=0.1)

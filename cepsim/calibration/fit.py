@@ -26,3 +26,13 @@ def prices(runs: Sequence[Timed]) -> dict[str, float]:
     for _ in range(_ROUNDS):
         found *= counts.T @ (times / (counts @ found).clip(1e-300)) / totals
     return dict(zip(kinds, found.tolist(), strict=True))
+
+
+def factor(known: Mapping[str, float], runs: Sequence[Timed]) -> float:
+    """What some prices must be multiplied by, to explain the runs' time."""
+
+    def as_one_kind(run: Timed) -> Timed:
+        priced = sum(count * known.get(kind, 0) for kind, count in run.counts.items())
+        return run._replace(counts={"all": priced})
+
+    return prices(list(map(as_one_kind, runs)))["all"]

@@ -7,7 +7,7 @@ from itertools import product
 from operator import attrgetter
 from typing import NamedTuple
 
-from cepsim.calibration.fit import Timed, prices
+from cepsim.calibration.fit import Timed, factor, prices
 from cepsim.calibration.workloads import Workload
 from cepsim.kernels.state import Allowance
 from cepsim.sim.registry import load_engine
@@ -19,6 +19,8 @@ from cepsim.task import Task
 
 _ENGINES = ("round-robin", "hypersonic")
 _TABLES = {1: "one_worker", 2: "more_workers"}
+_KEPT_RUNS = 2  # the fastest; their schedules differ, which tells more kinds of work apart
+_ALTERNATIONS = 4
 
 _BY_KEY = "PARTITION BY key"
 WORKLOADS = (
@@ -32,6 +34,8 @@ WORKLOADS = (
     Workload("ABCD", f"SEQ(A a, B b, !C c, D d) {_BY_KEY} WHERE d.x < a.x WITHIN 900", 100),
     Workload("ABCDE", "SEQ(A a, B{2} b, C c) WHERE b.x > a.x AND c.x > a.x + 300 WITHIN 20"),
     Workload("ABC", f"SEQ(A a, B b, C c) {_BY_KEY} WITHIN 10000", 20_000),
+    Workload("ABC", f"SEQ(A a, B b, C c) {_BY_KEY} WHERE c.x < 30 WITHIN 200", 20),
+    Workload("AB", f"SEQ(A a, B b) {_BY_KEY} WHERE b.x < 100 WITHIN 3 EVENTS", 2000),
     Workload("ABCD", "SEQ(A a, B b, !C c) WHERE c.x > b.x WITHIN 12"),
     Workload("ABCDEFGHIJKL", "SEQ(A a, B b, C c, D d, E e) WHERE a.x < 500 WITHIN 30"),
 )  # fmt: skip
@@ -60,14 +64,44 @@ def thread_overheads(
         each = (run.preparation for workers in _TABLES for run in runs[engine, workers, task])
         return min(each, key=attrgetter("nanoseconds"))
 
-    def fitted(engine: str, workers: int) -> dict[str, float]:
-        fastest = (min(runs[engine, workers, task], key=attrgetter("span_ns")) for task in tasks)
-        processes = prices([each for run in fastest for each in run.processes])
-        return processes | prices([preparing(engine, task) for task in tasks])
+    def fitted(engine: str) -> dict[str, dict[str, float]]:
+        quick: dict[int, list[Timed]] = {workers: [] for workers in _TABLES}
+        for workers, task in product(_TABLES, tasks):
+            by_speed = sorted(runs[engine, workers, task], key=attrgetter("span_ns"))
+            quick[workers] += [each for run in by_speed[:_KEPT_RUNS] for each in run.processes]
+        preparation = prices([preparing(engine, task) for task in tasks])
+        return {_TABLES[workers]: own | preparation for workers, own in _by_workers(quick).items()}
 
+    return {engine: fitted(engine) for engine in _ENGINES}
+
+
+def _by_workers(runs: dict[int, list[Timed]]) -> dict[int, dict[str, float]]:
+    """Separate fits would follow the noise. So the tables differ only in the price of a turn, which
+    rises when the interpreter moves between cores, and by one factor on all else."""
+
+    def with_own_turns(run: Timed, workers: int) -> Timed:
+        counts = dict(run.counts)
+        counts[f"turn {workers}"] = counts.pop("turn")
+        return run._replace(counts=counts)
+
+    named = {workers: [with_own_turns(run, workers) for run in runs[workers]] for workers in runs}
+    factors = dict.fromkeys(runs, 1.0)
+    for _ in range(_ALTERNATIONS):
+        shared = prices(
+            [
+                run._replace(nanoseconds=run.nanoseconds / factors[workers])
+                for workers in runs
+                for run in named[workers]
+            ]
+        )
+        factors = {workers: factor(shared, named[workers]) for workers in runs}
+    common = {kind: price for kind, price in shared.items() if not kind.startswith("turn ")}
     return {
-        engine: {table: fitted(engine, workers) for workers, table in _TABLES.items()}
-        for engine in _ENGINES
+        workers: {
+            kind: price * factors[workers]
+            for kind, price in (common | {"turn": shared[f"turn {workers}"]}).items()
+        }
+        for workers in runs
     }
 
 

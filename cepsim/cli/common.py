@@ -4,11 +4,10 @@ import json
 import os
 import re
 import sys
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -170,13 +169,6 @@ def check_outputs(
     for path, suffixes in outputs:
         if path:
             check_spares(check_destination(path, suffixes), inputs)
-
-
-@contextmanager
-def standard_output() -> Iterator[BinaryIO]:
-    """A reader such as `head` may stop early."""
-    with suppress(BrokenPipeError), open(sys.stdout.fileno(), "wb", closefd=False) as out:
-        yield out
 
 
 def write_metrics(path: Path, metrics: dict[str, Any]) -> None:

@@ -43,7 +43,9 @@ def generate(
             write_table(table, file, destination.suffix)
         common.note(f"Wrote {len(table):,} events to {output}.")
     else:
-        with common.standard_output() as out:
+        from cepsim.results.files import standard_output
+
+        with standard_output() as out:
             write_table(table, out, ".csv")
 
 

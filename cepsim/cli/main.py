@@ -9,7 +9,19 @@ from typing import Annotated
 
 import typer
 
-from cepsim.cli import about, calibrate, compare, diff, disorder, generate, run, size, sweep, verify
+from cepsim.cli import (
+    about,
+    calibrate,
+    compare,
+    diff,
+    disorder,
+    examples,
+    generate,
+    run,
+    size,
+    sweep,
+    verify,
+)
 from cepsim.cli.common import note, with_spark_values
 from cepsim.errors import CepsimError
 
@@ -33,6 +45,7 @@ for command in (
     calibrate.calibrate,
     about.explain,
     about.engines,
+    examples.examples,
 ):
     app.command(short_help=command.__doc__)(command)  # or else the list cuts it short
 
@@ -57,6 +70,16 @@ def cepsim(
     """
 
 
+def _flush() -> None:
+    """Here, so that a full disk is an error like any other. Python would try again as it exits."""
+    try:
+        sys.stdout.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise CepsimError(f"Cannot write to standard output: {error.strerror}.") from None
+
+
 def main() -> None:
     # Collecting among Numba's many long-lived objects would be a third of a short run.
     gc.set_threshold(100_000)
@@ -64,7 +87,10 @@ def main() -> None:
     warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
     status = 0
     try:
-        app(with_spark_values(sys.argv[1:]), prog_name="cepsim")
+        try:
+            app(with_spark_values(sys.argv[1:]), prog_name="cepsim")
+        finally:
+            _flush()
     except SystemExit as ended:
         status = ended.code if isinstance(ended.code, int) else int(ended.code is not None)
     except CepsimError as error:
@@ -74,7 +100,7 @@ def main() -> None:
         note("error: Out of memory. Use fewer events, or a lower --max-match-mb.")
         status = 2
     except OSError as error:
-        note(f"error: {error.strerror or error}.")
+        note(f"error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}.")
         status = 2
     except KeyboardInterrupt:
         status = 130

@@ -46,7 +46,7 @@ def run(
     spark: common.Spark = None,
 ) -> None:
     """Find the matches of a query, and print them as JSON lines."""
-    from cepsim.results.files import SUFFIXES
+    from cepsim.results.files import SUFFIXES, standard_output
     from cepsim.results.jsonl import json_lines
     from cepsim.results.pictures import PICTURES
 
@@ -73,7 +73,7 @@ def run(
             reporter.stage("writing")
             result.write(output)
     if not output:
-        with common.standard_output() as out:
+        with standard_output() as out:
             out.writelines(json_lines(result.tables))
     if metrics:
         common.write_metrics(metrics, result.metrics)

@@ -63,7 +63,9 @@ def _write(pipeline: Pipeline, files: Files) -> int | None:
     """How many matches there are; None if standard output was closed early."""
     found = pipeline.results, pipeline.empties
     if files.matches is None:
-        with common.standard_output() as out:
+        from cepsim.results.files import standard_output
+
+        with standard_output() as out:
             return output.write_text(*found, out, ".jsonl")
         return None
     if files.is_parquet:
