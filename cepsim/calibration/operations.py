@@ -19,19 +19,23 @@ from cepsim.kernels.cut import cut_windows
 from cepsim.kernels.gather import gather
 from cepsim.kernels.jit import hot_kernel, int64, kernel
 from cepsim.kernels.qualify import first_qualifying
+from cepsim.kernels.settle import settle
 from cepsim.kernels.state import (
+    CANDIDATES,
     CONDITIONS,
     DONE,
     VISITS,
     Allowance,
+    Found,
     Partial,
     Rows,
+    Scratch,
     Workspace,
     new_partial,
 )
+from cepsim.kernels.window import Stretch, advance
 from cepsim.query.compile import Shortcuts, compile_plan
 from cepsim.query.plan import Plan, Program
-from cepsim.reference.loop import match_patterns
 from cepsim.sim.primitives import Process, Queue, Receive, Send
 from cepsim.sim.settings import KERNEL_WORK, Costs, Settings
 from cepsim.sim.threads import ThreadedMachine
@@ -138,7 +142,7 @@ def _search(plan: Plan, events: EventTable, repeats: int, scanning: dict[str, fl
         while True:
             scratch, found = workspace.scratch, workspace.found
             scratch.partial.counts[:] = found.counts[:] = 0
-            status, _ = match_patterns(plan.program, rows, visible, windows, 0, scratch, found)
+            status = _match_windows(plan.program, rows, visible, windows, scratch, found)
             if status == DONE:
                 return
             workspace.recover(status)
@@ -147,6 +151,22 @@ def _search(plan: Plan, events: EventTable, repeats: int, scanning: dict[str, fl
     counts = dict(zip(KERNEL_WORK, workspace.scratch.partial.counts.tolist(), strict=False))
     known = sum(counts.pop(kind) * price for kind, price in scanning.items())
     return Timed(counts, spent - known, spent)
+
+
+@hot_kernel
+def _match_windows(
+    program: Program, rows: Rows, visible: Bits, windows: np.ndarray, scratch: Scratch, found: Found
+) -> int:
+    """The search as engines have it, without the reference's indexes."""
+    for index in range(len(windows)):
+        first = int64(windows[index].first)
+        whole = Stretch(first, first, int64(windows[index].stop), True)
+        status = advance(program, rows, visible, whole, scratch.parked[:0], scratch)
+        if status == DONE and scratch.partial.counts[CANDIDATES]:
+            status = settle(program, rows, visible, index, scratch, found)
+        if status != DONE:
+            return status
+    return DONE
 
 
 def _reorder_ns(repeats: int) -> float:
