@@ -46,11 +46,8 @@ def test_options_override_a_profile_and_the_default_fills_its_gaps(cli):
     assert duration(profile="p.toml", visit_ns=7) == duration(visit_ns=7)
     cli("generate", "uniform", "--events", 50, "-o", "e.csv")
     command = "compare", QUERY, "e.csv", "--engine", "rip"
-    assert (
-        cli(*command, "--profile", "p.toml")
-        == cli(*command, "--set", "visit_ns=9000")
-        != cli(*command)
-    )
+    printed = cli(*command, "--profile", "p.toml")[1]
+    assert printed == cli(*command, "--set", "visit_ns=9000")[1] != cli(*command)[1]
 
 
 def test_an_engines_own_costs_follow_the_profile_but_not_an_option():

@@ -126,7 +126,7 @@ def test_helpers_share_the_hosts_cores():
         return cepsim.run(QUERY, uniform(5000), "round-robin", 2, **options).metrics
 
     one = metrics(host_cores=1, link_latency_us=0)
-    assert one["utilisation"] == {"core 0": pytest.approx(1, abs=0.01)}
+    assert one["utilisation"] == {"worker 0": pytest.approx(1, abs=0.01)}
     assert one["duration_s"] > 1.5 * metrics(link_latency_us=0)["duration_s"]
     with_overheads = metrics(host_cores=1, machine="threads-model")
     assert with_overheads["duration_s"] > 2 * one["duration_s"]

@@ -69,11 +69,12 @@ class BaseMachine:
         raise NotImplementedError
 
     def _dealt_core(self, name: str) -> Core:
-        """On a host with few cores, workers and then helpers are dealt to them in turn."""
+        """On a host with few cores, workers and then helpers are dealt to them in turn. Each
+        core keeps the name of the first."""
         if self._processors is None:
             return self._new_core(name)
         if len(self._shared) < self._processors:
-            self._shared.append(self._new_core(f"core {len(self._shared)}"))
+            self._shared.append(self._new_core(name))
         self._dealt += 1
         return self._shared[(self._dealt - 1) % self._processors]
 
