@@ -191,3 +191,12 @@ def test_on_the_flights_it_is_ten_times_as_prompt_as_a_buffer():
     assert [row.verdict for row in rows] == ["reference", "equal", "equal"]
     direct, buffered = (row.result.metrics["latency_median_s"] for row in rows[1:])
     assert 0 < 10 * direct < buffered
+
+
+def test_a_reversed_stream_is_charged_for_every_instance_that_moves_up():
+    table = cepsim.generate("uniform", 3000, 1, types="AB")
+    events = cepsim.read_events(table.take(list(range(len(table)))[::-1]))
+    result = ais("PATTERN SEQ(A a, B b) WHERE a.x < b.x WITHIN 9", events)
+    sizes = [table["type"].to_pylist().count(name) for name in "AB"]
+    assert len(result) > 0
+    assert result.metrics["work"]["stack_shift"] == sum(n * (n - 1) // 2 for n in sizes)

@@ -41,11 +41,13 @@ class Operator:
     def __init__(self, plan: Plan, automaton: Automaton, job: Job, machine: Machine) -> None:
         self.plan, self.automaton = plan, automaton
         rows, starts = gather(plan, job.events, 0, len(job.events))
-        if room_bytes(automaton, rows, len(starts) - 1) > job.allowance.left:
+        in_order = job.events.arrival_order is None
+        if room_bytes(automaton, rows, len(starts) - 1, in_order) > job.allowance.left:
             raise job.allowance.exceeded(plan.name, "instance stacks")
         self.stream = _stream(plan, job.events, rows, starts)
         self.state = scan.State(
-            empty_stacks(automaton, rows, starts), new_expiry(automaton, rows, len(starts) - 1),
+            empty_stacks(automaton, rows, starts, in_order),
+            new_expiry(automaton, rows, len(starts) - 1),
             nothing_held(automaton.length), np.zeros(automaton.length, PLACE), scan.new_cursors(),
         )  # fmt: skip
         self.workspace = Workspace(plan, job.allowance)

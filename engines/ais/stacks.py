@@ -52,20 +52,21 @@ class Arrival(NamedTuple):
     ts: int
 
 
-def room_bytes(automaton: Automaton, rows: Rows, groups: int) -> int:
+def room_bytes(automaton: Automaton, rows: Rows, groups: int, in_order: bool) -> int:
     """What `empty_stacks` allocates."""
     instances = sum(member_count(rows.lanes[lane]) for lane in automaton.lanes)
-    return 3 * 8 * instances + STACK.itemsize * groups * len(automaton.lanes)
+    return 3 * 8 * instances * (2 - in_order) + STACK.itemsize * groups * len(automaton.lanes)
 
 
-def empty_stacks(automaton: Automaton, rows: Rows, starts: Indexes) -> Stacks:
-    """Each stack gets room for all that it will ever take, so that none has to move."""
+def empty_stacks(automaton: Automaton, rows: Rows, starts: Indexes, in_order: bool) -> Stacks:
+    """Each stack gets room for all that it will ever take, so that none has to move. Unless the
+    events come `in_order`, it gets as much again below its bottom."""
     bounds, total = np.empty((len(starts) - 1, len(automaton.lanes)), STACK), 0
     for step, lane in enumerate(automaton.lanes):
         below = _members_below(rows.lanes[lane], starts)
         for field in ("bottom", "divider", "top"):
-            bounds[field][:, step] = total + below[:-1]
-        total += int(below[-1])
+            bounds[field][:, step] = total + below[:-1] + below[1:] * (not in_order)
+        total += int(below[-1]) * (2 - in_order)
     row, ts, rip = empty(3, total)
     return Stacks(bounds, row, ts, rip, np.full(len(bounds), -1), np.array([INT_MIN, 0]))
 
@@ -113,28 +114,51 @@ def insert(automaton: Automaton, stacks: Stacks, arrival: Arrival, meter: Meter)
     group, step, rip = np.uint64(arrival.group), arrival.step, -1
     stack = stacks.bounds[group, step]
     at = _first_after(stacks, stack, arrival.row, meter)
-    for index in range(stack.top, at, -1):
-        to, source = np.uint64(index), np.uint64(index - 1)
-        stacks.row[to], stacks.ts[to] = stacks.row[source], stacks.ts[source]
-        stacks.rip[to] = stacks.rip[source]
     meter.work[SHIFTS] += stack.top - at
-    stack.top += 1
-    stack.divider += at < stack.divider
+    # The modelled stack always moves its later instances up. To move the earlier ones down leaves
+    # the same stack, and spares the simulator quadratic time on a stream that runs backwards.
+    downwards = stack.top - at > at - stack.bottom
+    if downwards:
+        _lower(stacks, stack.bottom, at)
+        stack.bottom, stack.divider = stack.bottom - 1, stack.divider - (at >= stack.divider)
+        at -= 1
+    else:
+        _raise(stacks, at, stack.top)
+        stack.top, stack.divider = stack.top + 1, stack.divider + (at < stack.divider)
     if 0 < step < automaton.length:
         rip = _first_after(stacks, stacks.bounds[group, step - 1], arrival.row - 1, meter) - 1
     _write(stacks, at, arrival, rip, meter)
     if step + 1 < automaton.length:
-        repair_rips(stacks, stacks.bounds[group, step + 1], arrival.row, meter)
+        repair_rips(stacks, stacks.bounds[group, step + 1], arrival.row, downwards, meter)
     meter.tallies[SORTED_IN] += 1
     return at
 
 
 @inlined
-def repair_rips(stacks: Stacks, following: np.record, row: int, meter: Meter) -> None:
+def _lower(stacks: Stacks, start: int, stop: int) -> None:
+    for field in (stacks.row, stacks.ts, stacks.rip):
+        moved = field[start - 1 : stop]
+        for index in range(stop - start):
+            moved[np.uint64(index)] = moved[np.uint64(index + 1)]
+
+
+@inlined
+def _raise(stacks: Stacks, start: int, stop: int) -> None:
+    for field in (stacks.row, stacks.ts, stacks.rip):
+        moved = field[start : stop + 1]
+        for index in range(stop - start, 0, -1):
+            moved[np.uint64(index)] = moved[np.uint64(index - 1)]
+
+
+@inlined
+def repair_rips(
+    stacks: Stacks, following: np.record, row: int, downwards: bool, meter: Meter
+) -> None:
     """Each later instance now points at the new event, or at one that this has moved up."""
     first = _first_after(stacks, following, row, meter)
-    for index in range(first, following.top):
-        stacks.rip[np.uint64(index)] += 1
+    start, stop, change = (following.bottom, first, -1) if downwards else (first, following.top, 1)
+    for index in range(start, stop):
+        stacks.rip[np.uint64(index)] += change
     meter.work[RIP_REPAIRS] += following.top - first
     meter.tallies[REPAIRED] += following.top - first
 
