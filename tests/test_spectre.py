@@ -230,3 +230,14 @@ def test_every_symbol_has_one_quote_a_minute():
 def test_the_examples_find_matches(name, kind):
     events = cepsim.read_events(cepsim.generate(kind, 20_000))
     assert run((EXAMPLES / f"spectre-{name}.cep").read_text(), events, 4)["work"]["merge"] > 9
+
+
+def test_partial_matches_that_are_passed_over_are_still_charged():
+    query = (EXAMPLES / "overtaking.cep").read_text()
+    events = cepsim.read_events(cepsim.generate("traffic", 1500, seed=1, speeders=0.3))
+    # With one step to a window, nothing is ever parked.
+    whole, stepped = (run(query, events, 4, quantum=size)["work"] for size in (1500, 7))
+    assert whole["match"] > 0
+    assert [stepped[kind] for kind in ("visit", "condition", "partial", "match")] == [
+        whole[kind] for kind in ("visit", "condition", "partial", "match")
+    ]

@@ -123,6 +123,7 @@ class Policy(NamedTuple):
     learns: bool
     early_finish: bool
     turn: int  # most events between two yields
+    joins_turns: bool  # where no other window, query or process needs an instance to yield
     check_every: int
     segment: int  # windows
     depth: int  # most windows that speculation runs ahead of a root

@@ -7,6 +7,7 @@ import numpy as np
 from cepsim.engines.batch_scheduling.stream import stream_for
 from cepsim.engines.spectre import memory as m
 from cepsim.engines.spectre import processing, scheduling
+from cepsim.engines.spectre.dozing import awaited_by
 from cepsim.engines.spectre.markov import Learner, first_model
 from cepsim.engines.spectre.options import SpectreOptions
 from cepsim.engines.spectre.windows import cut
@@ -32,7 +33,8 @@ class Operator:
         self.windows, self.until_work = cut(plan, self.stream, job.events, job.allowance)
         self.counters = np.zeros(m.COUNTER_COUNT, np.int64)
         self.counters[[m.FIRST_FREE, m.FIRST_REPORT]] = m.NONE
-        self.shared = self._first_memory(machine, options)
+        self.shared = self._first_memory(machine, options, is_only_query=len(job.plans) == 1)
+        self._awaited = awaited_by(plan)
         self.hands = self.shared.instances["hand"]
         self.learner = Learner(self.shared.model, options, job.allowance.halt)
         self._allowance, self._sink = job.allowance, job.sinks[query]
@@ -114,14 +116,18 @@ class Operator:
 
     # ---- Memory
 
-    def _first_memory(self, machine: Machine, options: SpectreOptions) -> m.Shared:
+    def _first_memory(
+        self, machine: Machine, options: SpectreOptions, is_only_query: bool
+    ) -> m.Shared:
         plan, stream, counters = self.plan, self.stream, self.counters
+        is_undisturbed = is_only_query and machine.settings.helper_cores and not plan.consumes
         policy = m.Policy(
             speculates=plan.consumes,
             repairs=options.speculation == "repair",
             learns=options.completion_probability is None and not self.looks_back,
             early_finish=options.early_finish,
             turn=min(machine.quantum, options.check_every) if plan.consumes else machine.quantum,
+            joins_turns=is_undisturbed and machine.quantum > 1,
             check_every=options.check_every,
             segment=max(options.lookahead, 1),
             depth=options.lookahead * _SEGMENTS_EACH * len(machine.workers) * plan.consumes,
@@ -150,6 +156,7 @@ class Operator:
             scratch._replace(partial=watched),  # type: ignore[arg-type]
             self._workspace.found,
             all_rows(len(self.stream.rows.cells)),
+            self._awaited,
         )
 
     def _grown(self, array: np.ndarray, least: int) -> np.ndarray:

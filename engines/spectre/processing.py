@@ -11,6 +11,7 @@ from cepsim.engines.spectre.consistency import (
     suppress,
     wants_checkpoint,
 )
+from cepsim.engines.spectre.dozing import Awaited, set_aside
 from cepsim.engines.spectre.groups import follow_leader, publish, take
 from cepsim.engines.spectre.memory import (
     HELD,
@@ -47,6 +48,7 @@ from cepsim.kernels.state import (
     HALTED,
     LENGTH,
     MATCH_COUNT,
+    NEEDS_SCRATCH,
     PARKED,
     PARTIALS,
     VARIABLE_BITS,
@@ -67,6 +69,7 @@ class Bench(NamedTuple):
     scratch: Scratch  # its partial match is `Watched`
     found: Found
     everything: Bits
+    awaited: Awaited
 
 
 @part
@@ -138,11 +141,13 @@ def _hold(shared: Shared, version: np.record, found: Found) -> None:
 
 
 @part
-def _keep(shared: Shared, version: np.record, stop: int, scratch: Scratch, found: Found) -> bool:
-    """Store what a step has left, if there is room for all of it."""
+def _keep(
+    shared: Shared, version: np.record, stop: int, dozing: int, scratch: Scratch, found: Found
+) -> bool:
+    """Store what a step has left, if there is room. The state's first `dozing` words stay."""
     store, counts = shared.store, scratch.partial.counts
     parked, matches, bindings = (
-        counts[PARKED],
+        dozing + counts[PARKED],
         found.counts[MATCH_COUNT],
         found.counts[BINDING_COUNT],
     )
@@ -158,7 +163,7 @@ def _keep(shared: Shared, version: np.record, stop: int, scratch: Scratch, found
     for kind in range(WORK_KINDS):
         store.counters[kind] += counts[kind]
     resize(store, version, STATE, parked)
-    copy_words(scratch.parked, int64(0), block(store, version, STATE), int64(0), parked)
+    copy_words(scratch.parked, int64(0), block(store, version, STATE), dozing, counts[PARKED])
     if version.matches == 0:
         version.decided = stop
     if matches:
@@ -180,6 +185,11 @@ def _charge(shared: Shared, instance: np.record, version: np.record, events: int
 
 
 @inlined
+def _is_alone(instance: np.record, version: np.record) -> bool:
+    return version.index == instance.hand and version.next_in_hand < 0
+
+
+@inlined
 def _hide_taken(shared: Shared, version: np.record, rows: Bits, hides: bool) -> None:
     """A version's own matches hide nothing from its search, but they do rule out candidates."""
     origin, low, high = marks_of(version, shared.forest.windows[version.window])
@@ -194,22 +204,40 @@ def _search(
     scratch, found, partial = bench.scratch, bench.found, bench.scratch.partial
     if not _prepare(shared, version, stretch.start, stretch.stop, partial, found):  # type: ignore[arg-type]
         return NEEDS_WORDS
-    state = block(shared.store, version, STATE)
-    status = advance(program, rows, shared.unconsumed, stretch, state, scratch)
+    state, dozing = block(shared.store, version, STATE), int64(0)
+    if bench.awaited.step >= 0 and len(state) and not stretch.closing:
+        if len(state) > len(scratch.parked):
+            return NEEDS_SCRATCH
+        dozing = set_aside(bench.awaited, rows, stretch, state, scratch.parked, partial.counts)
+    status = advance(program, rows, shared.unconsumed, stretch, state[dozing:], scratch)
     if status == DONE and partial.counts[CANDIDATES]:
         _hide_taken(shared, version, bench.everything, True)
         status = settle(program, rows, bench.everything, version.window, scratch, found)
         _hide_taken(shared, version, bench.everything, False)
     if status != DONE:
         return status
-    stop, is_over = stretch.stop, partial.counts[PARKED] == 0 and not stretch.closing
+    stop, is_over = stretch.stop, dozing + partial.counts[PARKED] == 0 and not stretch.closing
     if is_over:
         stop = partial.watch[FURTHEST] + 1  # type: ignore[attr-defined]
-    if not _keep(shared, version, stop, scratch, found):
+    if not _keep(shared, version, stop, dozing, scratch, found):
         return NEEDS_WORDS
     version.has_group |= partial.counts[PARTIALS] > 0
     version.was_negated = is_over and version.matches == 0
     return DONE
+
+
+@inlined
+def _goes_straight_on(shared: Shared, instance: np.record, version: np.record) -> bool:
+    """Whether nothing could come between this turn and a full next one, so that one yield will do
+    for both."""
+    return (
+        shared.policy.joins_turns
+        and instance.budget == 0
+        and _is_alone(instance, version)
+        and not version.is_done
+        and length(version, HELD) == version.held_end
+        and unread(shared.forest, version) >= shared.policy.turn
+    )
 
 
 @hot_kernel
@@ -231,13 +259,16 @@ def forward_turn(program: Program, rows: Rows, shared: Shared, number: int, benc
             version.cursor = stop
         version.is_done = stretch.closing or (shared.policy.early_finish and not version.is_live)
         _charge(shared, instance, version, version.cursor - start)
+        if _goes_straight_on(shared, instance, version):
+            instance.budget = shared.policy.turn
     return DONE
 
 
 @hot_kernel
 def backward_turn(program: Program, rows: Rows, shared: Shared, number: int, bench: Bench) -> int:
     """A TESLA rule, whose `program` must consume nothing. A terminator is one step."""
-    forest, instance, (scratch, found, everything) = shared.forest, shared.instances[number], bench
+    forest, instance = shared.forest, shared.instances[number]
+    scratch, found, everything, _ = bench
     while _finds_step(shared, instance):
         version = forest.versions[instance.current]
         window = forest.windows[version.window]
@@ -247,7 +278,7 @@ def backward_turn(program: Program, rows: Rows, shared: Shared, number: int, ben
         status = detect(program, rows, history, version.window, scratch, found)
         if status != DONE or scratch.halt[0]:
             return status or HALTED
-        if not _keep(shared, version, window.stop, scratch, found):
+        if not _keep(shared, version, window.stop, int64(0), scratch, found):
             return NEEDS_WORDS
         version.is_done, version.has_group = True, version.matches > 0
         _charge(shared, instance, version, int64(1))
@@ -257,8 +288,7 @@ def backward_turn(program: Program, rows: Rows, shared: Shared, number: int, ben
 @inlined
 def _stays_with(forest: Forest, instance: np.record, version: np.record) -> bool:
     """Scheduling is sticky: a hand of one version lasts while that can run and is wanted."""
-    is_alone = version.index == instance.hand and version.next_in_hand < 0
-    if not is_alone or version.is_gone or not can_step(forest, version):
+    if not _is_alone(instance, version) or version.is_gone or not can_step(forest, version):
         return False
     is_displaced = version.parent >= 0 and not version.is_wanted
     forest.counters[PREEMPTIONS] += is_displaced
