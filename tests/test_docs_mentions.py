@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import itertools
+import pkgutil
 import re
 import runpy
 import sys
@@ -151,3 +152,26 @@ def test_links_resolve(page):
 def test_the_readme_links_to_every_page():
     linked = {token.attrs["href"] for token in manual.inline(ROOT / "README.md", "link_open")}
     assert {manual.name_of(page) for page in ROOT.glob("docs/*.md")} <= linked
+
+
+@pytest.mark.parametrize(
+    ("row", "constant"),
+    [
+        ("a file's length", "query.limits.MAX_CHARACTERS"),
+        ("nesting", "query.limits.MAX_NESTING"),
+        ("variables", "query.limits.MAX_VARIABLES"),
+        ("alternatives", "query.limits.MAX_ALTERNATIVES"),
+        ("alternatives", "query.limits.MAX_FLAT_STEPS"),
+        ("a file's steps", "query.limits.MAX_TERMS"),
+        ("a repeat count", "query.limits.MAX_REPEAT"),
+        ("cores", "task.MAX_CORES"),
+        ("[matches]", "task.MAX_MATCH_MB"),
+        ("points", "spark.sweep.grid.MAX_POINTS"),
+        ("an experiment file", "spark.sweep.spelling.MAX_BYTES"),
+        ("a sweep's template", "spark.sweep.template.MAX_STEPS"),
+    ],
+)
+def test_the_stated_limits_are_the_code_s(row, constant):
+    lines = (ROOT / "docs/limits.md").read_text().splitlines()
+    stated = next(line for line in lines if line.startswith(f"| {row}"))
+    assert re.search(rf" {pkgutil.resolve_name(f'cepsim.{constant}'):,},? ", stated)
