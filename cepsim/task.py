@@ -30,7 +30,8 @@ from cepsim.query.outline import Outline, attributes
 from cepsim.query.plan import Plan
 from cepsim.query.read import read_queries
 from cepsim.reference import spec
-from cepsim.reference.engine import SHORTCUTS, available_threads, match_all
+from cepsim.reference.engine import SHORTCUTS, Reference, available_threads, match_all
+from cepsim.reference.headcount import WaryAllowance
 from cepsim.reference.spec.values import Overflow, TooMany
 from cepsim.results.pictures import Drawing
 from cepsim.results.result import Answer, Result
@@ -148,8 +149,9 @@ class Task:
             raise CepsimError(f"seed must be a whole number, not {seed!r}.")
         if not isinstance(engine, str | type):
             raise CepsimError(f"engine must be a name or a class, not {engine!r}.")
-        allowance, options = Allowance(self.max_match_mb), dict(options or {})
+        options = dict(options or {})
         if engine not in SEQUENTIAL:
+            allowance = WaryAllowance(self.max_match_mb, self._check_size)
             advance = _counter(progress, len(self.events))
             work = partial(self._run_engine, engine, cores, seed, options, allowance, advance)
             return _interruptibly(work, allowance)
@@ -160,7 +162,7 @@ class Task:
             own[name] = whole_number(value, name, MAX_CORES if name == "threads" else 2**31)
         started = time.perf_counter()
         if engine == "spec":
-            answers = self._spec(allowance)
+            answers = self._spec(Allowance(self.max_match_mb))
         else:
             answers = self.answers(self.plans, self.reference_matches(progress, **own))
         return self.result(answers, {"simulated": False, "wall_s": time.perf_counter() - started})
@@ -172,6 +174,10 @@ class Task:
         advance = _counter(progress, len(self.events) * len(self.plans))
         given = self.plans, self.events, allowance, advance, threads, slice_events
         return _interruptibly(partial(match_all, *given), allowance)
+
+    def _check_size(self, allowance: Allowance) -> None:
+        for plan in self.plans:
+            Reference(plan, self.events, allowance).check_size(available_threads())
 
     def answers(self, plans: list[Plan], found: list[Matches]) -> list[Answer]:
         for plan, matches in zip(plans, found, strict=True):

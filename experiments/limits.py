@@ -100,6 +100,8 @@ def _past() -> Iterator[Case]:
         ("hopping windows", "PATTERN A a WITHIN 1000000000000 FROM EVERY 1", "many"),
     ]:
         yield Case(f"matches, {name}", _run(query, events), "--max-match-mb")
+    simulated = _run("PATTERN SEQ(A a, A b) WITHIN 20000", "many", "--engine", "round-robin")
+    yield Case("matches, simulated", simulated, "--max-match-mb")
 
 
 def _within() -> Iterator[Case]:

@@ -108,6 +108,10 @@ class Reference:
             is_large = sum(len(x.matches.heads) for each in pieces for x in each) > large
             return assemble(plan, pieces, spread if is_large else map)
 
+    def check_size(self, threads: int) -> None:
+        """Refuse matches that would pass the limit, without storing any."""
+        self._forecast_for(self._slices(len(self.events)), threads).check()
+
     def own(self, owned: Owned, consumed: Ints = _NOTHING) -> Share:
         """Match the windows that open at positions `owned[0]` up to `owned[1]`.
 

@@ -56,6 +56,21 @@ class Forecast:
             raise self._allowance.exceeded(self._plan.name)
 
 
+class WaryAllowance(Allowance):
+    """A simulation is slow to spend a gigabyte, so its result's size is checked early on."""
+
+    def __init__(self, megabytes: float, check_size: Callable[[Allowance], None]) -> None:
+        super().__init__(megabytes)
+        self._wary_below, self._check_size = self.left - self.left // 64, check_size
+
+    def spend(self, size: int, query: str, what: str = "matches") -> None:
+        super().spend(size, query, what)
+        if 0 < self.left < self._wary_below:
+            self._wary_below, whole = 0, Allowance(self.megabytes)
+            whole.halt = self.halt
+            self._check_size(whole)
+
+
 def match_bytes(plan: Plan, search: Search, allowance: Allowance, most: int) -> int:
     """What the matches take at least, if the windows consume nothing. Stops soon after `most`."""
     head = VALUES + 2 * len(plan.values)

@@ -49,7 +49,8 @@ def test_a_result_just_within_the_limit_is_whole_and_one_just_past_it_is_refused
 
 
 @pytest.mark.parametrize("query", [query for query in QUERIES if "consum" not in query.lower()])
-def test_a_result_past_the_limit_is_refused_before_much_of_it_is_stored(query, monkeypatch):
+@pytest.mark.parametrize("engine", ["reference", "round-robin"])
+def test_a_result_past_the_limit_is_refused_before_much_is_stored(query, engine, monkeypatch):
     limit, stored, spend = megabytes(cepsim.run(query, EVENTS)) * 0.9, [], Allowance.spend
 
     def noted(self, size, *names):
@@ -58,5 +59,5 @@ def test_a_result_past_the_limit_is_refused_before_much_of_it_is_stored(query, m
 
     monkeypatch.setattr(Allowance, "spend", noted)
     with pytest.raises(cepsim.CepsimError, match="--max-match-mb"):
-        cepsim.run(query, EVENTS, max_match_mb=limit)
+        cepsim.run(query, EVENTS, engine, max_match_mb=limit)
     assert sum(stored) < limit * 2**20 / 4
