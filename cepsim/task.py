@@ -151,7 +151,9 @@ class Task:
             raise CepsimError(f"engine must be a name or a class, not {engine!r}.")
         options = dict(options or {})
         if engine not in SEQUENTIAL:
-            allowance = WaryAllowance(self.max_match_mb, self._check_size)
+            allowance: Allowance = WaryAllowance(self.max_match_mb, self._check_size)
+            if options.get("machine") == "threads":  # the count would fall into the measured time
+                allowance = Allowance(self.max_match_mb)
             advance = _counter(progress, len(self.events))
             work = partial(self._run_engine, engine, cores, seed, options, allowance, advance)
             return _interruptibly(work, allowance)

@@ -82,3 +82,10 @@ def test_refusals_come_before_the_measuring(cli):
         duration(profile="rond")
     assert ".toml" in cli("calibrate", "-o", "p.json")[2]
     assert "repeats must be" in cli("calibrate", "-o", "p.toml", "--repeats", 0)[2]
+
+
+@pytest.mark.parametrize("cost", load_cost_profile(DEFAULT_PROFILE).costs)
+def test_the_manual_lists_the_shipped_costs(cost):
+    prices_ns = (load_cost_profile(name).costs[cost] for name in (DEFAULT_PROFILE, "round"))
+    row = f"| `{cost}` | {' | '.join(f'{ns:g}' for ns in prices_ns)} |"
+    assert row in (ROOT / "docs/machine.md").read_text()

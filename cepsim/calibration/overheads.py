@@ -15,7 +15,7 @@ from cepsim.sim.schedule import Schedule
 from cepsim.sim.settings import Costs
 from cepsim.sim.simulate import Setup, Simulation
 from cepsim.sim.threads import ThreadedMachine
-from cepsim.task import Task
+from cepsim.task import Task, refusal
 
 _ENGINES = ("round-robin", "hypersonic")
 _TABLES = {1: "one_worker", 2: "more_workers"}
@@ -36,6 +36,8 @@ WORKLOADS = (
     Workload("ABC", f"SEQ(A a, B b, C c) {_BY_KEY} WITHIN 10000", 20_000),
     Workload("ABC", f"SEQ(A a, B b, C c) {_BY_KEY} WHERE c.x < 30 WITHIN 200", 20),
     Workload("AB", f"SEQ(A a, B b) {_BY_KEY} WHERE b.x < 100 WITHIN 3 EVENTS", 2000),
+    Workload("ABC", f"SEQ(A a, B b, C c) {_BY_KEY} WITHIN 50000 SELECT FIRST", 2000),
+    Workload("ABCD", "SEQ(A a, B b, C c) WHERE c.x > a.x WITHIN 100 SELECT FIRST"),
     Workload("ABCD", "SEQ(A a, B b, !C c) WHERE c.x > b.x WITHIN 12"),
     Workload("ABCDEFGHIJKL", "SEQ(A a, B b, C c, D d, E e) WHERE a.x < 500 WITHIN 30"),
 )  # fmt: skip
@@ -52,10 +54,17 @@ def thread_overheads(
 ) -> dict[str, dict[str, dict[str, float]]]:
     """By engine and table, the price of each kind of work."""
     tasks = [each.task(events) for each in WORKLOADS]
+    able = {
+        e: [task for task in tasks if not refusal(load_engine(e), task.queries)] for e in _ENGINES
+    }
     runs: defaultdict[tuple[str, int, Task], list[_Run]] = defaultdict(list)
     # Repeats are far apart, so that a busy spell of the host spoils only one of them.
-    turns = list(product(range(repeats), tasks, _ENGINES, _TABLES))
-    for done, (_, task, engine, workers) in enumerate(turns):
+    turns = [
+        (task, engine, workers)
+        for _, task, engine, workers in product(range(repeats), tasks, _ENGINES, _TABLES)
+        if task in able[engine]
+    ]
+    for done, (task, engine, workers) in enumerate(turns):
         runs[engine, workers, task].append(_timed(_on_threads(task, engine, workers, costs)))
         progress((done + 1) / len(turns))
 
@@ -66,10 +75,10 @@ def thread_overheads(
 
     def fitted(engine: str) -> dict[str, dict[str, float]]:
         quick: dict[int, list[Timed]] = {workers: [] for workers in _TABLES}
-        for workers, task in product(_TABLES, tasks):
+        for workers, task in product(_TABLES, able[engine]):
             by_speed = sorted(runs[engine, workers, task], key=attrgetter("span_ns"))
             quick[workers] += [each for run in by_speed[:_KEPT_RUNS] for each in run.processes]
-        preparation = prices([preparing(engine, task) for task in tasks])
+        preparation = prices([preparing(engine, task) for task in able[engine]])
         return {_TABLES[workers]: own | preparation for workers, own in _by_workers(quick).items()}
 
     return {engine: fitted(engine) for engine in _ENGINES}

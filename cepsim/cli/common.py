@@ -13,6 +13,7 @@ import typer
 
 from cepsim.cli import figures
 from cepsim.errors import CepsimError
+from cepsim.query.limits import MAX_CHARACTERS
 
 if TYPE_CHECKING:
     from cepsim.events.table import EventTable
@@ -98,7 +99,8 @@ def query_text(argument: str) -> tuple[str, str]:
     if is_text and not os.path.exists(argument):
         return argument, "query"
     try:
-        return Path(argument).read_text(encoding="utf-8-sig"), argument
+        with open(argument, encoding="utf-8-sig") as file:
+            return file.read(MAX_CHARACTERS + 1), argument  # it may be the events, by mistake
     except OSError as error:
         raise CepsimError(f"Cannot read the query file {argument}: {error.strerror}.") from None
     except UnicodeDecodeError:
