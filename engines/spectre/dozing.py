@@ -35,9 +35,8 @@ class Awaited(NamedTuple):
 
 def awaited_by(plan: Plan) -> Awaited:
     """Where windows depend on each other, every partial match has to be looked at."""
-    step, *equality = no_sleepers(plan.program)[: len(Awaited._fields) - 1]
-    fields = -1 if plan.consumes else step, *equality, np.empty(_MOST_WORDS, np.uint64)
-    return Awaited._make(fields)
+    equality = no_sleepers(plan.program, may_index=not plan.consumes)[: len(Awaited._fields) - 1]
+    return Awaited._make((*equality, np.empty(_MOST_WORDS, np.uint64)))
 
 
 @inlined
