@@ -67,12 +67,17 @@ def _matching(query: str, events: EventTable, **options: Any) -> Timing:
     return _best(lambda: len(cepsim.run(query, events, **options)))
 
 
+def _compile(query: str, events: EventTable, **options: Any) -> None:
+    cepsim.run(query, events, **options)
+    cepsim.run(query, events, slice_events=99)  # the kernels for long streams and long windows
+
+
 def _scaled(
     query: str, most: int, patience_s: float = _PATIENCE_S, **options: Any
 ) -> tuple[float, str]:
     """Seconds for each event of the largest stream that it takes in good time, and all figures."""
     history, count = "history" in query, max(most // 100, _SMALL)
-    cepsim.run(query, _events(_SMALL, history), **options or {"slice_events": 99})  # to compile
+    _compile(query, _events(_SMALL, history), **options)
     small, large = (_matching(query, _events(n, history), **options) for n in (_SMALL, count))
     while count < most and 10 * (large.cpu_s - small.cpu_s) < 2 * patience_s:
         count *= 10
@@ -109,7 +114,7 @@ def growth(bench: Bench) -> None:
         bench.targets.report(what, f"{figure}, {ratio:.1f}x", ratio <= most)
 
     for name, query in bench.chosen(shop.LENGTHENED | {"SUM of a run": shop.LONG_RUNS}):
-        cepsim.run(query.format(1), _events(_SMALL))
+        _compile(query.format(1), _events(_SMALL))
         timings = (_matching(query.format(size), events) for size in (1000, 30_000))
         report(f"{name}, 30 times the window", 3, timings)
     for name, query in bench.chosen(

@@ -1,6 +1,6 @@
 """Choose and build the guides of a slice's rows. `kernels.guides` reads them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -14,7 +14,6 @@ from cepsim.query import plan as p
 _LONG_WINDOW = 64  # rows
 _SAMPLED_WINDOWS = 256
 _SPARSE_LANE = 256  # rows to a member
-_PATIENCE = 15
 _MOST_WORDS_A_ROW = 16  # the steps that would pass this are scanned
 
 _FOR_COMPARISON = {
@@ -31,14 +30,14 @@ class _Need(NamedTuple):
     column: int = p.POSITION
 
 
-def searching_steps(plan: p.Plan) -> list[int]:
+def searching_steps(plan: p.Plan) -> Iterator[int]:
     """All but those that take the row at which the window opens, and UNTIL."""
     program, others = plan.program, {plan.windowing.until}
     if program.window_kind == p.LOOKING_BACK:
         others.add(0)
     elif program.window_kind == p.ANCHORED:
         others.update(entry for entry in program.entries if program.steps[entry].most == 1)
-    return [number for number in range(len(program.steps)) if number not in others]
+    yield from (number for number in range(len(program.steps)) if number not in others)
 
 
 def with_guides(
@@ -46,12 +45,14 @@ def with_guides(
 ) -> Rows:
     """The rows, with guides for these steps if scanning the windows would take longer.
 
-    `always` is for tests: it builds them all, and has them asked about every row.
+    `always` is for tests: it builds them all, and has them asked at once.
     """
+    if not (always or _are_long(windows, len(rows.cells))):
+        return rows
     guides, parts = np.zeros(len(plan.program.steps), g.GUIDE), [np.empty(0, np.int64)]
     built: dict[_Need, tuple[int, ...]] = {}
-    are_long, used = always or _are_long(windows, len(rows.cells)), 0
-    for number in steps if are_long else ():
+    used = 0
+    for number in steps:
         need, strict = _need(plan.program, number, rows, always)
         if need and need not in built and (always or used < _MOST_WORDS_A_ROW * len(rows.cells)):
             arrays, shape = _build(need, rows)
@@ -60,7 +61,7 @@ def with_guides(
             parts += arrays
         if need in built:
             guides[number] = *built[need], strict
-    whole = g.Guides(guides, np.concatenate(parts), 0 if always else _PATIENCE, are_long)
+    whole = g.Guides(guides, np.concatenate(parts), always)
     return cast(Rows, g.GuidedRows(*rows, whole))
 
 

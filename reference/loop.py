@@ -10,7 +10,7 @@ import numpy as np
 
 from cepsim.events.kinds import Ints
 from cepsim.kernels.bits import Bits, add, all_rows, has, remove
-from cepsim.kernels.guides import Guides, guides_of
+from cepsim.kernels.guides import guides_of
 from cepsim.kernels.jit import hot_kernel, inlined, int64, kernel
 from cepsim.kernels.rule import History, detect
 from cepsim.kernels.settle import settle
@@ -38,13 +38,6 @@ def _yield_so_far(scratch: Scratch, found: Found) -> int:
     return found.counts[MATCH_COUNT] - scratch.partial.counts[TALLY_LEFT]
 
 
-@inlined
-def _are_long(guides: Guides | None) -> bool:
-    if guides is None:
-        return False
-    return guides.windows_are_long
-
-
 @hot_kernel
 def match_patterns(
     program: Program,
@@ -59,9 +52,8 @@ def match_patterns(
     turn = done >> TURN_SHIFT
     for index in range(done & INDEX_MASK, len(windows)):
         first, stop = int64(windows[index].first), int64(windows[index].stop)
-        if _are_long(guides_of(rows)):
-            stop = useful_stop(program, rows, first, stop)
-        while first < stop and turn < windows[index].turns:
+        stop = useful_stop(guides_of(rows), program, rows, first, stop)
+        while first < stop:
             place, before = index | turn << TURN_SHIFT, _yield_so_far(scratch, found)
             whole = Stretch(first, first, stop, True)
             status = advance(program, rows, visible, whole, scratch.parked[:0], scratch)
@@ -69,9 +61,10 @@ def match_patterns(
                 status = settle(program, rows, visible, place, scratch, found)
             if status != DONE or scratch.halt[0]:
                 return status or HALTED, place
-            if _yield_so_far(scratch, found) == before:
-                break  # nor would the other windows with the same rows give anything
             turn += 1
+            # If it gave nothing, nor would the other windows with the same rows.
+            if turn == windows[index].turns or _yield_so_far(scratch, found) == before:
+                break
         turn = 0
     return DONE, len(windows)
 

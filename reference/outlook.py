@@ -3,7 +3,7 @@
 import numpy as np
 
 from cepsim.kernels.bits import last_in_both
-from cepsim.kernels.guides import MEMBERS, guides_of, kind_of, skip_back
+from cepsim.kernels.guides import MEMBERS, Guides, guides_of, kind_of, skip_back
 from cepsim.kernels.jit import inlined, int64
 from cepsim.kernels.state import Rows
 from cepsim.query.plan import ANCHORED, END, RELATIVE, Program
@@ -31,8 +31,10 @@ def _last_chance(
 
 
 @inlined
-def useful_stop(program: Program, rows: Rows, first: int, stop: int) -> int:
+def useful_stop(guides: Guides | None, program: Program, rows: Rows, first: int, stop: int) -> int:
     """An earlier end that gives the window the same matches. With `first`, it has none."""
+    if guides is None:
+        return stop
     useful = first
     for entry in program.entries:
         end, opener = entry, len(program.consumes) - 1

@@ -1,7 +1,7 @@
 """Guides: indexes that take a search past the rows of a long window which cannot serve a step.
 
 Only the reference has them, because a modelled engine must pay for its paper's own scan. The choice
-is made by the type of the rows, so a plain search compiles to the same code.
+is made by the type of the rows: even unused, they would slow a search of short windows by a tenth.
 """
 
 from typing import Any, NamedTuple
@@ -45,8 +45,7 @@ GUIDE = record(
 class Guides(NamedTuple):
     steps: np.ndarray  # GUIDE
     words: Ints
-    patience: int  # rows that a search tries before it asks a guide; one less than a power of two
-    windows_are_long: bool
+    eager: bool  # for tests: ask a guide at once, not only after some rows have failed
 
 
 class GuidedRows(NamedTuple):
@@ -128,20 +127,22 @@ def kind_of(guides: Guides | None, step: np.record) -> int:
 
 
 @inlined
-def patience_for(guides: Guides | None, step: np.record, has_pivot: bool) -> int:
+def is_eager(guides: Guides | None) -> bool:
     if guides is None:
-        return INT_MAX
-    kind = kind_of(guides, step)
-    return guides.patience if kind == MEMBERS or (kind > MEMBERS and has_pivot) else INT_MAX
+        return False
+    return guides.eager
 
 
 @inlined
-def skip_ahead(guides: Guides | None, step: np.record, pivot: int, start: int, stop: int) -> int:
-    """A new `start`, past rows that fail the step's first comparison. It is at most `stop`."""
+def skip_ahead(
+    guides: Guides | None, step: np.record, has_pivot: bool, pivot: int, start: int, stop: int
+) -> int:
+    """A new `start`, past rows that fail the step's first comparison. With none left, `stop`."""
     if guides is None:
         return start
-    if start >= stop:
-        return stop
+    kind = kind_of(guides, step)
+    if kind == NO_GUIDE or not (has_pivot or kind == MEMBERS) or start >= stop:
+        return start
     row = _seek(pointer(guides.words), guides.steps[np.uint32(step.number)], pivot, start, int64(0))
     return row if 0 <= row < stop else stop
 

@@ -9,8 +9,8 @@ from cepsim.kernels.guides import (
     NO_GUIDE,
     Guides,
     guides_of,
+    is_eager,
     kind_of,
-    patience_for,
     skip_ahead,
     skip_back,
 )
@@ -18,6 +18,8 @@ from cepsim.kernels.jit import inlined, int64
 from cepsim.kernels.numbers import KNOWN, SKIPPED, UNKNOWN, Value, accepted
 from cepsim.kernels.state import CONDITIONS, VISITS, Partial, Rows
 from cepsim.query.plan import GENERAL, RELATIVE, Program
+
+_PATIENCE = 16  # rows that a backward search tries between two questions to its guide
 
 
 @inlined
@@ -90,22 +92,18 @@ def first_qualifying(
             lead.accepts,
             state == KNOWN,
         )
-    visits, row, tries, patience = 0, stop, 0, patience_for(guides_of(rows), step, hoisted)
+    if is_eager(guides_of(rows)):
+        start = skip_ahead(guides_of(rows), step, hoisted, pivot, start, stop)
+        index, word = start >> 6, _rows_from(rows, visible, lane, start)
+    visits, row = 0, stop
     while True:
-        tries += 1
-        if tries > patience:
-            row = (index << 6) + (lowest_bit(word) if word else 64)
-            row, tries = skip_ahead(guides_of(rows), step, pivot, row, stop), 0
-            if row == stop:
-                break
-            index = row >> 6
-            word = _rows_from(rows, visible, lane, row)
         if word == 0:
             index += 1
             if index << 6 >= stop:
                 row = stop
                 break
-            word = rows.lanes[lane, np.uint64(index)] & visible[np.uint64(index)]
+            row = skip_ahead(guides_of(rows), step, hoisted, pivot, index << 6, stop)
+            index, word = row >> 6, _rows_from(rows, visible, lane, row)
             continue
         row = (index << 6) + lowest_bit(word)
         if row >= stop:
@@ -136,7 +134,7 @@ def narrowed(
     start, stop = bounds
     if guides is None:
         return stop
-    if kind_of(guides, step) == NO_GUIDE or tries & guides.patience:
+    if kind_of(guides, step) == NO_GUIDE or (tries % _PATIENCE and not guides.eager):
         return stop
     pivot, state = 0, KNOWN
     if kind_of(guides, step) != MEMBERS:
