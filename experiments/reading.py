@@ -65,6 +65,7 @@ def _drawn(events: int, seed: int) -> pa.Table:
 def _source(drawn: Callable[[], pa.Table], stream: str, form: str, path: Path) -> Any:
     if not path.exists():
         with duckdb.connect() as database:
+            database.execute("SET enable_progress_bar = false")
             database.register("drawn", drawn())
             select = f"SELECT type, {STREAMS[stream]} FROM drawn"
             if FORMATS[form] is None:

@@ -190,7 +190,7 @@ def test_layouts_of_json(read, monkeypatch, text, block_bytes):
     assert read(text, "a.id", ts="user.age") == [0, 1, 2, 3]
 
 
-@pytest.mark.parametrize("spoiler", ["", ', "y": NaN'], ids=["Arrow", "Python"])
+@pytest.mark.parametrize("spoiler", ["", ', "y": Infinity'], ids=["Arrow", "Python"])
 def test_json_keeps_every_digit_of_times_and_ids(read, spoiler):
     def values(name, *cells):
         text = json_lines(*(f"{cell}{spoiler}" for cell in cells), name=name)
@@ -206,6 +206,8 @@ def test_json_keeps_every_digit_of_times_and_ids(read, spoiler):
 
 def test_json_columns_of_several_sorts(read):
     assert read(json_lines(1, '"NaN"', '""', 2.5)) == [1.0, None, None, 2.5]
+    assert read(json_lines(1, "NaN")) == [1, None]
+    assert read(json_lines('"a NaN"', "NaN")) == ["a NaN", None]
     assert read(json_lines(2**53 + 1, 2**64)) == [str(2**53 + 1), str(2**64)]
     message = "data row 4, column 'x': it holds 'p', but data row 2 holds 7. A column has one type."
     assert message in read(json_lines("null", 7, 0.5, '"p"', "true"))

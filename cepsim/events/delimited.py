@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 
 from cepsim.events.blocks import in_parallel
 from cepsim.events.cells import shown_mark
-from cepsim.events.places import BadLine, decoded, line_breaks
-from cepsim.events.shapes import bytes_of, first_true, fits
+from cepsim.events.places import BadLine, Content, decoded, line_breaks
+from cepsim.events.shapes import any_fit, bytes_of, first_true, fits
 from cepsim.events.wanted import Wanted, plain_name
 
 _SEPARATORS = ",;\t|"
@@ -73,13 +73,18 @@ def _decimal_mark(lines: list[str], separator: str) -> str:
     return shown if separator == ";" else "" if shown == "," else "."
 
 
-def read_delimited(content: bytes, start: int, dialect: Dialect, wanted: Wanted) -> pa.Table:
+def read_delimited(content: Content, start: int, dialect: Dialect, wanted: Wanted) -> pa.Table:
     """The rows from a byte on. Cells are trimmed, and blank ones are null."""
     has_quotes = content.find(b'"', start) >= 0
-    if has_quotes and content.find(dialect.separator.encode() + b' "', start) >= 0:
-        content = content[:start] + _without_spaces_before_quotes(content[start:], dialect)
     is_wanted = list(map(wanted.has, dialect.names))
-    columns = _parsed(content, start, dialect, is_wanted, has_quotes).columns
+    columns = None
+    if has_quotes and content.find(b' "', start) >= 0:
+        with suppress(BadLine):
+            columns = _parsed(content, start, dialect, is_wanted, has_quotes).columns
+        if columns is None or any(map(_has_space_before_quote, columns)):
+            rows = _without_spaces_before_quotes(content[start:], dialect)
+            content, columns = content[:start] + rows, None
+    columns = columns or _parsed(content, start, dialect, is_wanted, has_quotes).columns
     for column in columns if has_quotes else ():
         _check_quotes(column, dialect, content)
     cells = [
@@ -98,6 +103,10 @@ def read_delimited(content: bytes, start: int, dialect: Dialect, wanted: Wanted)
     return table.filter(reduce(pc.or_, filled))
 
 
+def _has_space_before_quote(cells: pa.ChunkedArray) -> bool:
+    return any_fit(cells.filter(pc.starts_with(cells, " ")), '(?s: +".*)')
+
+
 def _without_spaces_before_quotes(rows: bytes, dialect: Dialect) -> bytes:
     """In `1, "a, b"` people mean a quoted cell. Arrow takes a quote after a space for text."""
     edge = re.escape(dialect.separator) + r"\r\n"
@@ -107,7 +116,7 @@ def _without_spaces_before_quotes(rows: bytes, dialect: Dialect) -> bytes:
 
 
 def _parsed(
-    content: bytes, start: int, dialect: Dialect, is_wanted: list[bool], has_quotes: bool
+    content: Content, start: int, dialect: Dialect, is_wanted: list[bool], has_quotes: bool
 ) -> pa.Table:
     import pyarrow.csv
 
@@ -166,14 +175,16 @@ def _trimmed(cells: pa.Array) -> pa.Array:
     return pc.if_else(blank, None, trimmed) if blank.true_count else trimmed
 
 
-def _check_quotes(cells: pa.ChunkedArray, dialect: Dialect, content: bytes) -> None:
+def _check_quotes(cells: pa.ChunkedArray, dialect: Dialect, content: Content) -> None:
     """A stray quote makes one cell of the rows after it. It has a row's separators a line."""
     if not any((bytes_of(chunk)[0] == ord("\n")).any() for chunk in cells.chunks):
         return
+    width = len(dialect.names)
+    cells = cells.filter(pc.greater_equal(pc.count_substring(cells, dialect.separator), width - 1))
     text = pc.replace_substring_regex(cells, r"[\r\n]+$", "")
     text = pc.replace_substring_regex(text, r"\n[\r\n]+", "\n")
     breaks, separators = (pc.count_substring(text, each) for each in ("\n", dialect.separator))
-    like_rows = pc.equal(separators, pc.multiply(breaks, len(dialect.names) - 1))
+    like_rows = pc.equal(separators, pc.multiply(breaks, width - 1))
     row = first_true(pc.and_(like_rows, pc.match_substring_regex(text, r"(?s)\n.*\d")))
     if row >= 0:
         cell = cells[row].as_buffer().to_pybytes()

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from cepsim.events.blocks import in_parallel
 from cepsim.events.mixed import joined_tables
 from cepsim.events.objects import table_of_rows
-from cepsim.events.places import BadLine, decoded, line_breaks
+from cepsim.events.places import BadLine, Content, decoded, line_breaks
 from cepsim.events.times import DECIMALS
 from cepsim.events.wanted import Wanted
 
@@ -51,12 +51,12 @@ def _skip(text: str, at: int) -> int:
     return between.end()
 
 
-def read_json(content: bytes, head: str, wanted: Wanted) -> pa.Table:
+def read_json(content: Content, head: str, wanted: Wanted) -> pa.Table:
     """Blocks are cut where objects seem to meet. If they don't meet there, the block before
     is no JSON, and the rest of the file is read as one."""
     if head.lstrip().startswith("[") and not content[-1000:].rstrip().endswith(b"]"):
         raise BadLine(line_breaks(content) + 1, "the array has no closing ]. Is the file whole?")
-    joint, starts = joint_of(head), [len(_BOM) * content.startswith(_BOM)]
+    joint, starts = joint_of(head), [len(_BOM) * (content[: len(_BOM)] == _BOM)]
     while joint and (found := content.find(joint, starts[-1] + _BLOCK_BYTES)) >= 0:
         starts.append(found + 1)
 
@@ -78,14 +78,19 @@ def read_json(content: bytes, head: str, wanted: Wanted) -> pa.Table:
 
 
 def _read_block(block: bytes, joint: bytes, wanted: Wanted) -> pa.Table:
-    bare = block.strip(_BETWEEN_BYTES)
-    # No string may hold a line break, so a joint inside an object can only make Arrow refuse.
-    lines = bare.replace(joint, b"}\n{") if b"," in joint else bare
+    # No string may hold a line break. So where these replace too much, Arrow only refuses.
+    lines = block.strip(_BETWEEN_BYTES).replace(b"NaN", b"\nnull")
+    lines = lines.replace(joint, b"}\n{") if b"," in joint else lines
     for decimals in (DECIMALS, _FINEST):
-        with suppress(pa.ArrowException):
-            if not _may_have_rounded(table := _read_by_arrow(lines, wanted, decimals)):
+        try:
+            table = _read_by_arrow(lines, wanted, decimals)
+        except pa.ArrowException as error:
+            if "decimal" in str(error):
+                continue
+        else:
+            if not _may_have_rounded(table):
                 return table
-            break
+        break
     return _read_by_python(block, wanted)
 
 
@@ -106,8 +111,8 @@ def _read_by_arrow(lines: bytes, wanted: Wanted, decimals: int) -> pa.Table:
         )
 
     guess = pa.schema([])
-    with suppress(pa.ArrowException):  # the first line mostly spares a second reading
-        guess = read(lines[: lines.find(b"\n") + 1], []).schema
+    with suppress(pa.ArrowException):  # the first object mostly spares a second reading
+        guess = read(lines[: lines.find(b"\n{") + 1], []).schema
     overruled = partial(_overruled, wanted=wanted, exact=pa.decimal128(38, decimals))
     table = read(lines, overruled(guess))
     if overruled(table.schema, is_kept=False):

@@ -1,6 +1,10 @@
 """Faults in a source. Whoever knows the column and the file adds the rest of the place."""
 
+from mmap import mmap
+
 from cepsim.errors import CepsimError
+
+Content = bytes | mmap
 
 
 class BadCell(CepsimError):
@@ -15,15 +19,14 @@ class BadLine(CepsimError):
         self.line = line
 
 
-def line_breaks(content: bytes, stop: int | None = None) -> int:
-    return (content.count(b"\n", 0, stop) + content.count(b"\r", 0, stop)) - content.count(
-        b"\r\n", 0, stop
-    )
+def line_breaks(content: Content, stop: int | None = None) -> int:
+    before = content[:stop]
+    return before.count(b"\n") + before.count(b"\r") - before.count(b"\r\n")
 
 
-def decoded(content: bytes) -> str:
+def decoded(content: Content) -> str:
     try:
-        return content.decode()
+        return str(content, "utf-8")
     except UnicodeDecodeError as error:
         line = line_breaks(content, error.start) + 1
         raise BadLine(line, "this is not UTF-8 text. Save the file as UTF-8.") from None

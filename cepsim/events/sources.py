@@ -1,5 +1,6 @@
 """Turn whatever holds events into an Arrow table."""
 
+import mmap
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
@@ -16,7 +17,7 @@ from cepsim.events.json_text import is_json, objects_in, read_json
 from cepsim.events.kinds import Ints
 from cepsim.events.mixed import joined_tables
 from cepsim.events.objects import table_of_columns, table_of_rows
-from cepsim.events.places import BadLine
+from cepsim.events.places import BadLine, Content
 from cepsim.events.wanted import ROLES, Wanted, plain_name
 
 HEAD_BYTES = 1 << 16
@@ -150,7 +151,7 @@ def read_file(file: Path | bytes, name: str, wanted: Wanted) -> Source:
         text = text_of(head, name)
         if not text.strip():
             raise CepsimError(f"{name} is empty. Even a CSV file with no events has a header.")
-        content = file if isinstance(file, bytes) and stream.seekable() else stream.read()
+        content = stream.read() if compression_of(file) else _mapped(file)
         if not is_json(text):
             dialect = find_dialect(text, wanted.special)
             return read_rows(content, dialect.header_bytes(head), dialect, name, wanted)
@@ -163,8 +164,15 @@ def read_file(file: Path | bytes, name: str, wanted: Wanted) -> Source:
     return source
 
 
+def _mapped(file: Path | bytes) -> Content:
+    if isinstance(file, bytes):
+        return file
+    with file.open("rb") as opened:
+        return mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ)
+
+
 def read_rows(
-    content: bytes, start: int, dialect: Dialect | None, name: str, wanted: Wanted
+    content: Content, start: int, dialect: Dialect | None, name: str, wanted: Wanted
 ) -> Source:
     """With no dialect, they are JSON."""
     if dialect is None:

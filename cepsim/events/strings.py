@@ -4,9 +4,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cepsim.events.blocks import BLOCK_ROWS, blockwise, in_parallel, one_array
+from cepsim.events.blocks import BLOCK_ROWS, blocks_of, blockwise, in_parallel, one_array
 from cepsim.events.kinds import Ints
+from cepsim.events.shapes import bytes_of
 
+_CACHED, _PARTS = 2 * BLOCK_ROWS, 32
 _MANY = 200_000  # strings; DuckDB sorts that many in less time than it takes to start
 
 
@@ -14,9 +16,42 @@ def coded(text: pa.Array) -> pa.DictionaryArray:
     if pa.types.is_dictionary(text.type):
         return text
     text = text.cast(pa.large_string())
-    if len(text) > BLOCK_ROWS and len(text[:BLOCK_ROWS].unique()) > BLOCK_ROWS // 8:
-        return text.dictionary_encode()  # merging blocks' dictionaries would be the same work again
+    if len(text) > _CACHED and len(text[:BLOCK_ROWS].unique()) > BLOCK_ROWS // 8:
+        return _coded_in_parts(text)
     return blockwise(pc.dictionary_encode, text)
+
+
+def _coded_in_parts(text: pa.Array) -> pa.DictionaryArray:
+    """One table of many strings would miss the cache at each cell. So cells are dealt to parts by
+    a few of their bytes, and each part gets a table of its own."""
+
+    def deal(block: slice) -> tuple[np.ndarray, np.ndarray, pa.Array]:
+        held, starts = bytes_of(cells := text[block])
+        sizes, parts = np.diff(starts), np.zeros(len(cells), np.uint8)
+        for back in (1, 2, 3, sizes // 2, sizes) if len(held) else ():
+            parts = parts * 31 + held.take(starts[1:] - np.minimum(back, sizes), mode="clip")
+        parts = parts % _PARTS * (sizes > 0)
+        rows = np.argsort(parts, kind="stable")
+        return rows, parts[rows].searchsorted(np.arange(_PARTS + 1)), cells.take(rows)
+
+    blocks = blocks_of(len(text))
+    dealt = in_parallel(deal, blocks)
+
+    def encode(part: int) -> pa.Array:
+        pieces = [cells[ends[part] : ends[part + 1]] for _, ends, cells in dealt]
+        return pa.concat_arrays(pieces).dictionary_encode()
+
+    parts, indices, before = in_parallel(encode, range(_PARTS)), np.empty(len(text), np.int32), 0
+    for index, part in enumerate(parts):
+        rows = [
+            rows[ends[index] : ends[index + 1]] + block.start
+            for block, (rows, ends, _) in zip(blocks, dealt, strict=True)
+        ]
+        indices[np.concatenate(rows)] = part.indices.fill_null(0).to_numpy() + before
+        before += len(part.dictionary)
+    missing = text.is_null().to_numpy(zero_copy_only=False) if text.null_count else None
+    dictionary = pa.concat_arrays([part.dictionary for part in parts])
+    return pa.DictionaryArray.from_arrays(pa.array(indices, mask=missing), dictionary, safe=False)
 
 
 def ranked(columns: list[pa.Array]) -> tuple[pa.Array, list[tuple[Ints, pa.Array]]]:
@@ -41,5 +76,6 @@ def _sort_indices(strings: pa.Array) -> np.ndarray:
 
     rows = pa.table({"text": strings, "row": np.arange(len(strings))})
     with duckdb.connect(config={"threads": pa.cpu_count(), "temp_directory": ""}) as database:
+        database.execute("SET enable_progress_bar = false")  # it would go to standard output
         ordered = database.from_arrow(pa.Table.from_batches(rows.to_batches(BLOCK_ROWS)))
         return pa.table(ordered.order("text").select("row"))[0].to_numpy()

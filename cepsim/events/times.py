@@ -12,7 +12,7 @@ from cepsim.events.cells import plain_numbers
 from cepsim.events.dates import read_dates
 from cepsim.events.kinds import Ints
 from cepsim.events.places import BadCell
-from cepsim.events.shapes import all_fit, any_fit, distinct_shapes, first_misfit, is_text
+from cepsim.events.shapes import FIRST_FEW, all_fit, any_fit, distinct_shapes, first_misfit, is_text
 from cepsim.events.timebase import MAX_TICKS
 
 DECIMALS = 9
@@ -91,6 +91,7 @@ def _scaled(digits: int, cells: pa.Array) -> pa.Array:
         return pc.multiply(cells, 10**digits)
     if cells.type != pa.float64():
         with suppress(pa.ArrowInvalid):
+            cells[:FIRST_FEW].cast(pa.decimal128(38, digits))  # a failing cast is slow
             return pa.array(_unscaled(cells.cast(pa.decimal128(38, digits))))
     floats = cells.cast(pa.float64()).to_numpy()
     scaled = floats * 10**digits
