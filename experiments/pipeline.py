@@ -1,11 +1,10 @@
 """The Spark pipeline: every conformance case, then its speed beside Flink CEP. All is measured.
 
-python -m experiments.pipeline [conformance] [flights] [speed] [MILLIONS]
+python -m experiments.pipeline [conformance] [flights] [speed] [--millions N]
 """
 
 import json
 import os
-import sys
 import tempfile
 import threading
 import time
@@ -21,6 +20,7 @@ import pyarrow.parquet
 import cepsim
 from cepsim.results.reading import ResultFile
 from cepsim.spark.session import spark_session
+from experiments.parts import parser_for
 from experiments.peers import flink
 from experiments.targets import Targets, timed
 from experiments.workloads import WORKLOADS
@@ -107,7 +107,7 @@ def _with_peak(work: Any) -> tuple[float, Any, int]:
     return seconds, outcome, max(peak)
 
 
-def speed(targets: Targets, spark: Any, folder: Path, millions: int = 100) -> None:
+def speed(targets: Targets, spark: Any, folder: Path, millions: int) -> None:
     workload, out, seconds = WORKLOADS["keyed-any"], folder / "matches.parquet", {}
     for size in (1, millions // 10, millions):  # the first warms up
         _write_stream(events := folder / f"{size}.parquet", size)
@@ -134,16 +134,15 @@ def speed(targets: Targets, spark: Any, folder: Path, millions: int = 100) -> No
 def main() -> None:
     warnings.simplefilter("ignore", cepsim.CepsimWarning)
     os.environ["SPARK_DRIVER_MEMORY"] = f"{_JVM_GB}g"
-    sizes = [int(each) for each in sys.argv[1:] if each.isdecimal()]
-    parts = {
-        "conformance": conformance,
-        "flights": flights,
-        "speed": lambda *given: speed(*given, *sizes),
-    }
+    parser = parser_for(__doc__, ["conformance", "flights", "speed"])
+    parser.add_argument("--millions", type=int, default=100, help="of events, for speed")
+    given = parser.parse_args()
+    parts = {"conformance": conformance, "flights": flights}
+    parts["speed"] = partial(speed, millions=given.millions)
     targets, started = Targets(), time.perf_counter()
     with spark_session("local[2]") as spark, tempfile.TemporaryDirectory() as folder:
         print(f"       Spark starts in {time.perf_counter() - started:.1f} s")
-        for name in [each for each in sys.argv[1:] if not each.isdecimal()] or parts:
+        for name in given.parts:
             parts[name](targets, spark, Path(folder))
     targets.finish()
 

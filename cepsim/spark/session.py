@@ -5,9 +5,10 @@ import re
 import shutil
 import subprocess
 import sys
+import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 _LEAST_JAVA = 17
 _LOOPBACK = "127.0.0.1"
+_BANNER = re.compile(rb"WARNING: Using incubator modules: .*\n")
 _INSTALL_JAVA = (
     f"Install Java {_LEAST_JAVA} or later, for example with 'apt install default-jre-headless' or "
     "'brew install openjdk@21', and put it on PATH or name its folder in JAVA_HOME."
@@ -49,6 +51,7 @@ def spark_session(given: "SparkSession | str | None" = None) -> Iterator["SparkS
 
 def _start(master: str | None) -> "SparkSession":
     from py4j.protocol import Py4JJavaError
+    from pyspark.errors import PySparkRuntimeError
     from pyspark.sql import SparkSession
 
     builder = SparkSession.builder.appName("cepsim")
@@ -58,12 +61,35 @@ def _start(master: str | None) -> "SparkSession":
         master = master or "local[*]"
         builder = builder.config(map=dict(_settings(master)))
     try:
-        with _environment(master or ""), warnings.catch_warnings():
+        with _environment(master or ""), _without_banner(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*pandas", FutureWarning)  # none of it is used
             return (builder.master(master) if master else builder).getOrCreate()
     except Py4JJavaError as error:
         cause = str(error.java_exception).splitlines()[0].partition(": ")[2]
         raise CepsimError(f"Cannot start Spark on '{master}': {cause}") from None
+    except PySparkRuntimeError:
+        raise CepsimError("Cannot start Spark: Java stopped, with the message above.") from None
+
+
+@contextmanager
+def _without_banner() -> Iterator[None]:
+    """Java has no switch for the line that it prints when Spark starts. So a process that starts
+    in this block gets a standard error that passes on all but that line."""
+    ours, target, (output, theirs) = os.dup(2), os.dup(2), os.pipe()
+
+    def pass_on() -> None:
+        with suppress(OSError), open(output, "rb", 0) as source, open(target, "wb", 0) as sink:
+            while said := source.read(1 << 16):
+                sink.write(_BANNER.sub(b"", said))
+
+    threading.Thread(target=pass_on, daemon=True).start()
+    os.dup2(theirs, 2)
+    os.close(theirs)
+    try:
+        yield
+    finally:
+        os.dup2(ours, 2)
+        os.close(ours)
 
 
 def _is_on_this_host(master: str) -> bool:
