@@ -204,7 +204,11 @@ def test_json_keeps_every_digit_of_times_and_ids(read, spoiler):
     assert "data row 2, column 'id': the id 9223372036854775808 is too" in values("id", 1, 2**63)
 
 
-def test_json_columns_of_several_sorts(read):
+@pytest.mark.parametrize("block_bytes", [1, 1 << 22])
+def test_json_columns_of_several_sorts(read, monkeypatch, block_bytes):
+    monkeypatch.setattr(json_text, "_BLOCK_BYTES", block_bytes)
+    assert read(json_lines("null", "null", 1, 1, 1.5)) == [None, None, 1.0, 1.0, 1.5]
+    assert read(json_lines("[]", "[1]", "[0.5]")) == [[], [1.0], [0.5]]
     assert read(json_lines(1, '"NaN"', '""', 2.5)) == [1.0, None, None, 2.5]
     assert read(json_lines(1, "NaN")) == [1, None]
     assert read(json_lines('"a NaN"', "NaN")) == ["a NaN", None]
@@ -239,6 +243,20 @@ def test_compression(read, codec):
     assert read(sink.getvalue().to_pybytes()) == [1, 2]
 
 
+def test_no_rows(read):
+    empty = pa.schema({"ts": pa.timestamp("us"), "type": pa.string()}).empty_table()
+    for content in ("ts;type", "Title\n\nts,type,x\r\n\r\n", "[]", "[\n]\n", empty):
+        assert read(content) == []
+
+
+def test_a_wide_file_with_a_long_cell(tmp_path):
+    names = [f"a_long_name_of_a_sensor_{n}" for n in range(6000)]
+    (path := tmp_path / "wide.tsv").write_text(
+        "\t".join([*names, "ts", "type", "x"]) + "\n" + "0\t" * 6001 + "A\t" + "p" * 200_000
+    )
+    assert outcome(lambda: cepsim.run(RETURN.format("a.x"), path)) == ["p" * 200_000]
+
+
 def test_a_folder(read, tmp_path):
     (folder := tmp_path / "events").mkdir()
     (folder / "1.csv").write_text("ts,type,x\n1,A,1\n")
@@ -268,6 +286,15 @@ def test_parquet_types(read, cells, values):
     assert read(table) == values
     nested = table.set_column(2, "x", pa.StructArray.from_arrays([cells], ["y"]))
     assert read(nested, "a.x_y") == values
+
+
+def test_numbers_that_a_table_holds_as_strings_have_no_order(read):
+    def ordered(*cells):
+        table = pa.table({"ts": [1, 2], "type": ["A", "A"], "x": cells})
+        return read(table, query="PATTERN A a WHERE a.x < '5' WITHIN 1 RETURN a.x AS x")
+
+    assert "looks like numbers but is text" in ordered("9", "10")
+    assert ordered("10115", "80331") == ["10115"]
 
 
 class Colour(enum.Enum):

@@ -183,6 +183,13 @@ def type_text(cells: pa.Array, row_number: Callable[[int], int]) -> Typed:
     return Typed(cells)
 
 
+def sorts_unlike_numbers(cells: pa.Array) -> bool:
+    """Whether they start with plain numbers whose alphabetical order may not be their own."""
+    shapes = without_placeholders(distinct_shapes(cells[:LOOKED_AT])).drop_null()
+    forms = pc.replace_substring(shapes, "0", "1").unique()
+    return all_fit(shapes, FLOAT) and (len(forms) > 1 or any_fit(forms, "-.*"))
+
+
 def _lists(cells: pa.Array) -> pa.Array | None:
     inside = pc.utf8_trim(cells, "[] ")
     split = pc.split_pattern(pc.if_else(pc.equal(inside, ""), None, inside), ",")

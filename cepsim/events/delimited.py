@@ -19,6 +19,7 @@ from cepsim.events.wanted import Wanted, plain_name
 
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = _SAMPLED_LINES = 100
+_LONGEST_NAME = 1000
 _BLOCK_BYTES, _LONGEST_ROW_BYTES = 1 << 22, 1 << 24
 
 
@@ -46,17 +47,17 @@ def find_dialect(head: str, header_words: Sequence[str]) -> Dialect:
     """The header is the first row that names the columns we need, because a library's own guess
     can take ragged data rows for a title and skip them."""
     words = set(map(plain_name, header_words[:2]))
-    lines = re.findall(r"[^\r\n]*(?:\r\n|\n|\r|\Z)", head[: 1 << 16])
+    found = re.finditer(r"[^\r\n]*(?:\r\n|\n|\r|\Z)", head)
+    lines = [line[0] for line in islice(found, _MOST_TITLE_LINES + _SAMPLED_LINES)]
     choices = []
     for above in range(min(len(lines), _MOST_TITLE_LINES)):
         for separator in _SEPARATORS:
-            rows = csv.reader(
-                islice(lines, above, None), delimiter=separator, skipinitialspace=True
-            )
-            names = [cell.strip() for cell in next(rows)]
-            named = len(words & set(map(plain_name, names)))
+            rows, names = csv.reader(lines[above:], delimiter=separator, skipinitialspace=True), []
+            with suppress(csv.Error):  # a cell too long to be a name
+                names = [cell.strip() for cell in next(rows)]
+            named = len(words & {plain_name(name) for name in names if len(name) < _LONGEST_NAME})
             score = named, sum(map(bool, names)) > 1, -rows.line_num, -above, len(names)
-            choices.append((score, Dialect(above + rows.line_num, separator, names)))
+            choices.append((score, Dialect(above + rows.line_num, separator, names or [""])))
         if max(score for score, _ in choices[-len(_SEPARATORS) :])[0] == len(words):
             break
     dialect = max(choices, key=lambda choice: choice[0])[1]
@@ -68,7 +69,7 @@ def _decimal_mark(lines: list[str], separator: str) -> str:
     """Where decimal commas are about, 1.200 may well be twelve hundred."""
     if separator == ",":
         return "."
-    cells = [cell.strip() for row in csv.reader(lines, delimiter=separator) for cell in row]
+    cells = [cell.strip(' "\r\n') for line in lines for cell in line.split(separator)]
     shown = shown_mark(pa.array(cells, pa.string()))
     return shown if separator == ";" else "" if shown == "," else "."
 
@@ -151,7 +152,11 @@ def _parsed(
     decoded(content)
     try:
         return read(is_careful=True)
-    except pa.ArrowInvalid:
+    except pa.ArrowInvalid as error:
+        if "straddl" in str(error):
+            raise pa.ArrowInvalid(
+                f"a row is longer than {_LONGEST_ROW_BYTES >> 20} MB, or a quote never closes."
+            ) from None
         if not ragged:
             raise
     text = re.escape(ragged[0].text.encode())

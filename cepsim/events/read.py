@@ -1,5 +1,6 @@
 """`read_events`: find the special columns, type the others, and check times and ids."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -13,7 +14,7 @@ import pyarrow.compute as pc
 from cepsim.errors import CepsimError, did_you_mean
 from cepsim.events.arrow_types import date_tick_ns, date_ticks, is_timed, is_whole, normalised
 from cepsim.events.blocks import cast, one_array
-from cepsim.events.cells import Typed, too_large, type_cells, type_text
+from cepsim.events.cells import Typed, sorts_unlike_numbers, too_large, type_cells, type_text
 from cepsim.events.encode import build_table
 from cepsim.events.kinds import INT_MAX, INT_MIN, Ints
 from cepsim.events.mixed import numbers_as_text, one_sort
@@ -81,6 +82,9 @@ class _Reader:
     def __init__(self, source: Source, named: dict[str, str | None]) -> None:
         self.source = source
         self.names = [unicodedata.normalize("NFC", x.strip()) for x in source.table.column_names]
+        self._counts = Counter(self.names)
+        self._columns = dict(zip(self.names, source.table.columns, strict=True))
+        self._outer = {x[: dot.start()] for x in self.names for dot in re.finditer(r"\.", x)}
         self.roles = {
             role: column
             for role, name in named.items()
@@ -150,8 +154,7 @@ class _Reader:
 
     def _only_nests(self, name: str) -> bool:
         """Where an object is null, its key seems to be a column of its own."""
-        is_empty = self.source.table.column(self.names.index(name)).type == pa.null()
-        return is_empty and any(other.startswith(f"{name}.") for other in self.names)
+        return name in self._outer and self._columns[name].type == pa.null()
 
     @contextmanager
     def _in_column(self, name: str) -> Iterator[None]:
@@ -166,9 +169,9 @@ class _Reader:
             raise CepsimError(f"{self.source.name}, column '{name}': {error}") from None
 
     def _column(self, name: str) -> pa.ChunkedArray:
-        if self.names.count(name) > 1:
+        if self._counts[name] > 1:
             raise CepsimError(f"{self.source.name} has more than one column called '{name}'.")
-        column = self.source.table.column(self.names.index(name))
+        column = self._columns[name]
         has_role = name in self.roles.values()
         return one_sort(numbers_as_text(column) if has_role else column, self.source.row_number)
 
@@ -183,9 +186,13 @@ class _Reader:
             if source.separator:
                 return type_cells(cells, source.decimal_mark, source.row_number)
             typed = type_text(cells, source.row_number)
-        # A typed table has said that it means text.
+        if source.is_text_file or typed.looks_like != "numbers":
+            return typed
+        # A typed table has said that it means text, so it is doubted only on better grounds.
         return (
-            typed if source.is_text_file or typed.looks_like != "numbers" else Typed(typed.values)
+            typed._replace(remark="it holds strings")
+            if sorts_unlike_numbers(cells)
+            else Typed(cells)
         )
 
     def _required(self, role: str) -> pa.Array:

@@ -20,7 +20,7 @@ from cepsim.events.objects import table_of_columns, table_of_rows
 from cepsim.events.places import BadLine, Content
 from cepsim.events.wanted import ROLES, Wanted, plain_name
 
-HEAD_BYTES = 1 << 16
+HEAD_BYTES = 1 << 20
 PARQUET = b"PAR1"
 
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bz2"}

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -12,6 +13,7 @@ from cepsim.events.table import SHADOWED_PREFIX
 ROLES = "ts", "type", "id", "arrival"
 
 
+@lru_cache(1 << 16)
 def plain_name(name: str) -> str:
     """`Order Amount` and `order.amount` also answer to `order_amount`."""
     return "_".join(re.findall(r"\w+", unicodedata.normalize("NFC", name).lower()))
