@@ -75,11 +75,13 @@ def _source(drawn: Callable[[], pa.Table], stream: str, form: str, path: Path) -
 
 
 def _best_time(source: Any, events: int) -> float:
-    times = [timed(lambda: len(cepsim.read_events(source)))]
-    while len(times) < 7 and sum(seconds for seconds, _ in times) < 1.5:
-        times.append(timed(lambda: len(cepsim.read_events(source))))
-    assert {count for _, count in times} == {events}
-    return min(times)[0]
+    """A first run may wait for the system to find memory, so only a very slow one runs once."""
+    times: list[float] = []
+    while len(times) < 7 and sum(times) < (1.5 if len(times) > 1 else 8):
+        seconds, count = timed(lambda: len(cepsim.read_events(source)))
+        assert count == events
+        times.append(seconds)
+    return min(times)
 
 
 def main() -> None:

@@ -122,7 +122,7 @@ def _parsed(
     import pyarrow.csv
 
     kinds = {
-        str(index): pa.large_string() if has else pa.binary() for index, has in enumerate(is_wanted)
+        str(index): pa.string() if has else pa.binary() for index, has in enumerate(is_wanted)
     }
     if start >= len(content):
         return pa.schema(kinds).empty_table()

@@ -19,7 +19,7 @@ from cepsim.events.places import BadLine, Content, decoded, line_breaks
 from cepsim.events.times import DECIMALS
 from cepsim.events.wanted import Wanted
 
-_BLOCK_BYTES = 1 << 22
+_BLOCK_BYTES = 1 << 20
 _BETWEEN = re.compile(r"[\s,\[\]\ufeff]*")
 _BETWEEN_BYTES = b" \t\r\n,[]"
 _FINEST = 19  # decimals that leave room in 128 bits for any time

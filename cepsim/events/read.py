@@ -53,8 +53,9 @@ def read_events(
         if time_unit is not None or any(name is not None for name in named.values()):
             raise CepsimError("These events are already read. Name the columns in read_events.")
         return source
-    opened = open_source(source, Wanted.of(named, attributes))
-    return build_table(*read_typed(opened, named, time_unit, attributes))
+    wanted = Wanted.of(named, attributes)
+    # The source's own cells are let go before the table is built, which can then use their memory.
+    return build_table(*read_typed(open_source(source, wanted), named, time_unit, attributes))
 
 
 class Reading(NamedTuple):
