@@ -19,7 +19,7 @@ from cepsim.events.places import BadLine, Content, decoded, line_breaks
 from cepsim.events.times import DECIMALS
 from cepsim.events.wanted import Wanted
 
-_BLOCK_BYTES = 1 << 20
+_BLOCK_BYTES = 1 << 21
 _BETWEEN = re.compile(r"[\s,\[\]\ufeff]*")
 _BETWEEN_BYTES = b" \t\r\n,[]"
 _FINEST = 19  # decimals that leave room in 128 bits for any time
@@ -79,19 +79,20 @@ def read_json(content: Content, head: str, wanted: Wanted) -> pa.Table:
 
 def _read_block(block: bytes, joint: bytes, wanted: Wanted) -> pa.Table:
     # No string may hold a line break. So where these replace too much, Arrow only refuses.
-    lines = block.strip(_BETWEEN_BYTES).replace(b"NaN", b"\nnull")
+    lines, decimals = block.strip(_BETWEEN_BYTES), DECIMALS
     lines = lines.replace(joint, b"}\n{") if b"," in joint else lines
-    for decimals in (DECIMALS, _FINEST):
+    while True:
         try:
             table = _read_by_arrow(lines, wanted, decimals)
         except pa.ArrowException as error:
-            if "decimal" in str(error):
-                continue
+            if b"NaN" in lines:
+                lines = lines.replace(b"NaN", b"\nnull")
+            elif decimals < _FINEST and "decimal" in str(error):
+                decimals = _FINEST
+            else:
+                return _read_by_python(block, wanted)
         else:
-            if not _may_have_rounded(table):
-                return table
-        break
-    return _read_by_python(block, wanted)
+            return _read_by_python(block, wanted) if _may_have_rounded(table) else table
 
 
 def _may_have_rounded(table: pa.Table) -> bool:

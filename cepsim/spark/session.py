@@ -1,5 +1,6 @@
 """Get a Spark session: the caller's own, one on a cluster, or an embedded one on loopback."""
 
+import logging
 import os
 import re
 import shutil
@@ -42,11 +43,26 @@ def spark_session(given: "SparkSession | str | None" = None) -> Iterator["SparkS
             raise CepsimError(f"Spark is already running on {running.master}, not on {given}.")
         yield SparkSession.builder.getOrCreate()
     else:
-        started = _start(given)
-        try:
-            yield started
-        finally:
-            started.stop()
+        with _without_py4j_log():
+            started = _start(given)
+            try:
+                yield started
+            finally:
+                started.stop()
+
+
+@contextmanager
+def _without_py4j_log() -> Iterator[None]:
+    """On Ctrl-C, py4j logs tracebacks to the root logger. It raises the error anyway."""
+
+    def is_from_elsewhere(record: logging.LogRecord) -> bool:
+        return "py4j" not in Path(record.pathname).parts
+
+    logging.getLogger().addFilter(is_from_elsewhere)
+    try:
+        yield
+    finally:
+        logging.getLogger().removeFilter(is_from_elsewhere)
 
 
 def _start(master: str | None) -> "SparkSession":
