@@ -3,6 +3,7 @@
 python -m experiments.pipeline [conformance] [flights] [speed] [--millions N]
 """
 
+import argparse
 import json
 import os
 import tempfile
@@ -20,7 +21,6 @@ import pyarrow.parquet
 import cepsim
 from cepsim.results.reading import ResultFile
 from cepsim.spark.session import spark_session
-from experiments.parts import parser_for
 from experiments.peers import flink
 from experiments.targets import Targets, timed
 from experiments.workloads import WORKLOADS
@@ -134,7 +134,8 @@ def speed(targets: Targets, spark: Any, folder: Path, millions: int) -> None:
 def main() -> None:
     warnings.simplefilter("ignore", cepsim.CepsimWarning)
     os.environ["SPARK_DRIVER_MEMORY"] = f"{_JVM_GB}g"
-    parser = parser_for(__doc__, ["conformance", "flights", "speed"])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", choices=[[], "conformance", "flights", "speed"])
     parser.add_argument("--millions", type=int, default=100, help="of events, for speed")
     given = parser.parse_args()
     parts = {"conformance": conformance, "flights": flights}
@@ -142,7 +143,7 @@ def main() -> None:
     targets, started = Targets(), time.perf_counter()
     with spark_session("local[2]") as spark, tempfile.TemporaryDirectory() as folder:
         print(f"       Spark starts in {time.perf_counter() - started:.1f} s")
-        for name in given.parts:
+        for name in given.parts or parts:
             parts[name](targets, spark, Path(folder))
     targets.finish()
 
