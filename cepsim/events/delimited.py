@@ -121,9 +121,7 @@ def _parsed(
 ) -> pa.Table:
     import pyarrow.csv
 
-    kinds = {
-        str(index): pa.string() if has else pa.binary() for index, has in enumerate(is_wanted)
-    }
+    kinds = {str(index): pa.string() if has else pa.binary() for index, has in enumerate(is_wanted)}
     if start >= len(content):
         return pa.schema(kinds).empty_table()
     ragged = []
