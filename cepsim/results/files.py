@@ -22,7 +22,7 @@ _TEXTS = pa.string(), pa.large_string()
 
 # A spreadsheet would run these as formulas. A leading apostrophe keeps them text.
 _FORMULA = r"^('*[-+=@\t\r])"
-# No reader of JSON or CSV takes this for the end of a file.
+# Its open quote makes it neither JSON nor a row of CSV.
 _CUT_SHORT = b'\n"cepsim was stopped before it had written everything\n'
 
 
