@@ -36,7 +36,10 @@ bench: $(SETUP)
 	$(BIN)/python -m experiments.speed --flink
 	$(BIN)/python -m experiments.simulating
 	$(BIN)/python -m experiments.scale
+	$(BIN)/python -m experiments.features
+	$(BIN)/python -m experiments.reading
 	$(BIN)/python -m experiments.fidelity
+	$(BIN)/python -m experiments.prediction
 	$(BIN)/python -m experiments.pipeline speed
 	$(BIN)/python -m experiments.sweep_overhead
 	$(BIN)/python -m experiments.limits
