@@ -40,15 +40,15 @@ def outcome(text, events):
     assert all(list(explain(outline)) for outline in outlines)
     assert refusals(outlines)["reference"] is None
     results = []
-    for engine in ("reference", "spec"):
+    for options in ({"engine": "spec"}, {}, {"slice_events": 2}):
         try:
-            result = cepsim.run(text, events, engine, max_match_mb=1)
+            result = cepsim.run(text, events, max_match_mb=1, **options)
             results.append(b"".join(json_lines(result.tables)))
         except cepsim.errors.LimitExceeded:  # the spec's matches are larger
             return "too large"
         except cepsim.CepsimError as error:
             results.append(str(error))
-    assert results[0] == results[1]
+    assert results == results[:1] * 3
     return "refused" if isinstance(results[0], str) else "ran"
 
 
