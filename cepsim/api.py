@@ -7,19 +7,10 @@ from typing import TYPE_CHECKING, Any
 from cepsim.errors import EngineFailure, LimitExceeded, Unsupported
 from cepsim.events.disorder import Disorder
 from cepsim.events.slack import Slack
+from cepsim.refusals import SEQUENTIAL, label, refusal
 from cepsim.results.diff import Difference, first_difference
 from cepsim.results.result import Result
-from cepsim.task import (
-    MAX_MATCH_MB,
-    SEQUENTIAL,
-    Progress,
-    Task,
-    core_count,
-    label,
-    queries_of,
-    read_for,
-    refusal,
-)
+from cepsim.task import MAX_MATCH_MB, Progress, Task, core_count, queries_of, read_for
 
 if TYPE_CHECKING:
     from cepsim.sim.engine import Engine

@@ -34,3 +34,9 @@ def check_names(given: Iterable[str], known: Collection[str]) -> None:
             raise CepsimError(
                 f"There is no option '{name}'. {did_you_mean(name, known, 'options')}"
             )
+
+
+def whole_number(given: Any, name: str, most: int) -> int:
+    if not (str(given).isdecimal() and 1 <= int(given) <= most):
+        raise CepsimError(f"{name} must be a whole number from 1 to {most:,}, not {given!r}.")
+    return int(given)

@@ -9,17 +9,9 @@ from cepsim.errors import CepsimError
 from cepsim.events.disorder import Disorder
 from cepsim.events.slack import Slack
 from cepsim.events.timebase import parse_duration, unit_ns
-from cepsim.task import (
-    MAX_CORES,
-    MAX_MATCH_MB,
-    SEQUENTIAL,
-    Progress,
-    Task,
-    label,
-    queries_of,
-    read_for,
-    whole_number,
-)
+from cepsim.options import whole_number
+from cepsim.refusals import SEQUENTIAL, label
+from cepsim.task import MAX_CORES, MAX_MATCH_MB, Progress, Task, queries_of, read_for
 
 if TYPE_CHECKING:
     from cepsim.sim.engine import Engine

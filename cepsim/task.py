@@ -14,15 +14,16 @@ from cepsim.errors import (
     CepsimError,
     CepsimWarning,
     LimitExceeded,
-    Unsupported,
     engine_code,
 )
 from cepsim.events.disorder import Disorder, disordered, read_model
 from cepsim.events.read import read_events
 from cepsim.events.slack import Slack, drop_late, slack_ticks
 from cepsim.events.table import EventTable
+from cepsim.host import host_processors
 from cepsim.kernels.matches import Matches
 from cepsim.kernels.state import Allowance
+from cepsim.options import whole_number
 from cepsim.query.compile import compile_plan
 from cepsim.query.doubts import doubts
 from cepsim.query.exact_time import in_ticks
@@ -30,20 +31,18 @@ from cepsim.query.outline import Outline, attributes
 from cepsim.query.plan import Plan
 from cepsim.query.read import read_queries
 from cepsim.reference import spec
-from cepsim.reference.engine import SHORTCUTS, Reference, available_threads, match_all
+from cepsim.reference.engine import SHORTCUTS, Reference, match_all
 from cepsim.reference.headcount import WaryAllowance
 from cepsim.reference.spec.values import Overflow, TooMany
+from cepsim.refusals import SEQUENTIAL, check_runs_on_threads, check_supported
 from cepsim.results.pictures import Drawing
 from cepsim.results.result import Answer, Result
 from cepsim.results.tables import check_values, overflow_error, table_of_arrays, table_of_objects
 
 if TYPE_CHECKING:
     from cepsim.sim.engine import Engine, RealEngine
+    from cepsim.sim.simulate import Setup
 
-SEQUENTIAL = {
-    "spec": "The semantics in plain Python: slow, and plainly right.",
-    "reference": "The compiled sequential engine.",
-}
 REFERENCE_OPTIONS = {"threads": 0, "slice_events": 0}  # 0 leaves the choice to the engine
 MAX_CORES = 1024
 MAX_MATCH_MB = 1024
@@ -71,36 +70,6 @@ def read_for(
     wanted = {name.text for query in queries for name in attributes(query)}
     wanted.update(model.attributes() if model else ())
     return disordered(read_events(source, attributes=wanted, **columns), model, seed)
-
-
-def refusals(queries: Sequence[Outline]) -> dict[str, str | None]:
-    """For every known engine, why it cannot run the queries; None if it can."""
-    from cepsim.sim.registry import engine_names, load_engine
-
-    simulated = {name: refusal(load_engine(name), queries) for name in engine_names()}
-    return dict.fromkeys(SEQUENTIAL) | simulated
-
-
-def able_engines(queries: Sequence[Outline]) -> list[str]:
-    return [name for name, why in refusals(queries).items() if not why]
-
-
-def refusal(engine: type["Engine"], queries: Sequence[Outline]) -> str | None:
-    with engine_code():
-        reasons = [(query.query.name, engine.refusal(query)) for query in queries]
-    return next((f"cannot run query '{name}': {why}" for name, why in reasons if why), None)
-
-
-def check_supported(
-    name: str | type["Engine"], engine: type["Engine"], queries: Sequence[Outline]
-) -> None:
-    if why := refusal(engine, queries):
-        able = ", ".join(able_engines(queries))
-        raise Unsupported(f"{label(name)} {why}. These engines can: {able}.")
-
-
-def label(engine: str | type["Engine"]) -> str:
-    return engine if isinstance(engine, str) else engine.__name__
 
 
 class Task:
@@ -151,12 +120,7 @@ class Task:
             raise CepsimError(f"engine must be a name or a class, not {engine!r}.")
         options = dict(options or {})
         if engine not in SEQUENTIAL:
-            allowance: Allowance = WaryAllowance(self.max_match_mb, self._check_size)
-            if options.get("machine") == "threads":  # the count would fall into the measured time
-                allowance = Allowance(self.max_match_mb)
-            advance = _counter(progress, len(self.events))
-            work = partial(self._run_engine, engine, cores, seed, options, allowance, advance)
-            return _interruptibly(work, allowance)
+            return self._run_engine(engine, cores, seed, options, progress)
         own = dict(REFERENCE_OPTIONS) if engine == "reference" else {}
         for name, value in options.items():
             if name not in own:
@@ -172,14 +136,14 @@ class Task:
     def reference_matches(
         self, progress: Progress | None = None, threads: int = 0, slice_events: int = 0
     ) -> list[Matches]:
-        allowance, threads = Allowance(self.max_match_mb), threads or available_threads()
+        allowance, threads = Allowance(self.max_match_mb), threads or len(host_processors())
         advance = _counter(progress, len(self.events) * len(self.plans))
         given = self.plans, self.events, allowance, advance, threads, slice_events
         return _interruptibly(partial(match_all, *given), allowance)
 
     def _check_size(self, allowance: Allowance) -> None:
         for plan in self.plans:
-            Reference(plan, self.events, allowance).check_size(available_threads())
+            Reference(plan, self.events, allowance).check_size(len(host_processors()))
 
     def answers(self, plans: list[Plan], found: list[Matches]) -> list[Answer]:
         for plan, matches in zip(plans, found, strict=True):
@@ -227,23 +191,43 @@ class Task:
         cores: int,
         seed: int,
         options: dict[str, Any],
-        allowance: Allowance,
-        advance: Callable[[float], None],
+        progress: Progress | None,
     ) -> Result:
-        from cepsim.sim.engine import is_real
         from cepsim.sim.registry import load_engine
-        from cepsim.sim.schedule import Schedule
-        from cepsim.sim.simulate import Setup, Simulation
+        from cepsim.sim.simulate import Setup
+        from cepsim.sim.threads import with_kernels_loaded
 
         engine = load_engine(name)
         check_supported(name, engine, self.queries)
         setup = Setup.of(engine, cores, options)
-        if setup.settings.is_threaded and not engine.threads_name:
-            raise Unsupported(
-                f"{label(name)} does not run on threads. These engines do: round-robin, hypersonic."
-            )
-        if is_real(engine):
-            return self._measure(cast("RealEngine", setup.engine), allowance, advance)
+        if setup.settings.is_threaded:
+            check_runs_on_threads(name, engine)
+        attempt = partial(self._attempt, seed=seed, progress=progress)
+        if not setup.settings.is_measured:
+            return attempt(setup)
+        if setup.settings.pace == "trace":
+            attempt(setup.anew(pace="fast"))  # loads the kernels without playing the trace twice
+        return with_kernels_loaded(lambda: attempt(setup.anew()))
+
+    def _attempt(self, setup: "Setup", seed: int, progress: Progress | None) -> Result:
+        from cepsim.sim.engine import is_real
+
+        allowance: Allowance = WaryAllowance(self.max_match_mb, self._check_size)
+        if setup.settings.is_measured:  # the count would fall into the measured time
+            allowance = Allowance(self.max_match_mb)
+        if is_real(type(setup.engine)):
+            work = partial(self._measure, cast("RealEngine", setup.engine))
+        else:
+            work = partial(self._simulate, setup, seed)
+        advance = _counter(progress, len(self.events))
+        return _interruptibly(partial(work, allowance, advance), allowance)
+
+    def _simulate(
+        self, setup: "Setup", seed: int, allowance: Allowance, advance: Callable[[float], None]
+    ) -> Result:
+        from cepsim.sim.schedule import Schedule
+        from cepsim.sim.simulate import Simulation
+
         simulation = Simulation(
             setup, self.queries, self.events, self.slack, Schedule(int(seed)), allowance, advance
         )
@@ -268,12 +252,6 @@ def check_limits(late: str, max_match_mb: float) -> None:
         raise CepsimError(f"late must be 'error' or 'drop', not {late!r}.")
     if not (isinstance(max_match_mb, int | float) and 0 < max_match_mb < 2**40):
         raise CepsimError(f"max_match_mb must be a number above zero, not {max_match_mb!r}.")
-
-
-def whole_number(given: Any, name: str, most: int) -> int:
-    if not (str(given).isdecimal() and 1 <= int(given) <= most):
-        raise CepsimError(f"{name} must be a whole number from 1 to {most:,}, not {given!r}.")
-    return int(given)
 
 
 def core_count(given: Any) -> int:

@@ -13,10 +13,11 @@ from cepsim.properties.laws import LAWS, broken_law
 from cepsim.properties.program import check_program
 from cepsim.properties.schedules import Description, every_schedule, make_schedule
 from cepsim.properties.trial import Answer, Run, against_spec, sequential, simulate, task_for
+from cepsim.refusals import SEQUENTIAL, check_supported
 from cepsim.sim.engine import Engine, is_real
 from cepsim.sim.machine import Step
 from cepsim.sim.registry import load_engine
-from cepsim.task import SEQUENTIAL, Task, check_supported
+from cepsim.task import Task
 
 LATE_PROBE = "late event dropped"
 MOST_SCHEDULES = 20_000  # for one case

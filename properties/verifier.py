@@ -23,9 +23,10 @@ from cepsim.properties.race import Parting, parting
 from cepsim.properties.strategies import cases
 from cepsim.properties.trust import check_trusted, remember
 from cepsim.query.read import read_queries
+from cepsim.refusals import check_supported
 from cepsim.sim.engine import Engine, is_real
 from cepsim.sim.simulate import option_names
-from cepsim.task import REFERENCE_OPTIONS, check_supported
+from cepsim.task import REFERENCE_OPTIONS
 
 DEFAULT_EXAMPLES = 1000
 EXHAUSTIVE_EXAMPLES = 20

@@ -16,8 +16,8 @@ import typer
 
 from cepsim.cli.common import with_spark_values
 from cepsim.cli.main import app
+from cepsim.refusals import SEQUENTIAL
 from cepsim.sim.registry import REAL_ENGINES, engine_names
-from cepsim.task import SEQUENTIAL
 from tests import manual
 from tests.support import ROOT
 

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 import cepsim
 from cepsim.query.explain import explain
 from cepsim.query.read import read_queries
+from cepsim.refusals import refusals
 from cepsim.results.jsonl import json_lines
-from cepsim.task import refusals
 from tests import query_texts
 from tests.support import stream
 

@@ -3,13 +3,27 @@
 import sys
 import threading
 
+import numba
 import pytest
 
 import cepsim
+from cepsim.host import host_processors
+from cepsim.refusals import able_engines
 from cepsim.sim.base import Deadlock
-from cepsim.sim.primitives import Acquire, Lock, Receive, ReceiveAny, Release, Send, SleepUntil
-from cepsim.sim.settings import Costs, Settings, host_processors
+from cepsim.sim.engine import Engine
+from cepsim.sim.primitives import (
+    Acquire,
+    Lock,
+    Receive,
+    ReceiveAny,
+    Release,
+    Send,
+    SleepUntil,
+    Work,
+)
+from cepsim.sim.settings import Costs, Settings
 from cepsim.sim.threads import ThreadedMachine
+from cepsim.task import queries_of
 from tests.support import check_conformance, stream
 from tests.test_machine import logged, run, script
 
@@ -90,8 +104,8 @@ def test_a_deadlock_is_reported_and_a_crash_ends_every_thread():
 @pytest.mark.parametrize("engine", ENGINES)
 def test_conformance(engine, restless):
     def is_supported(case):
-        query = cepsim.task.queries_of(case["query"])
-        return engine in cepsim.task.able_engines(query)
+        query = queries_of(case["query"])
+        return engine in able_engines(query)
 
     options = {"cores": 3, "machine": "threads", "quantum": 1, "queue_capacity": 2}
     assert check_conformance(engine, tried=is_supported, **options) > 100
@@ -135,7 +149,7 @@ def test_helpers_share_the_hosts_cores():
 @pytest.mark.parametrize(
     ("engine", "options", "words"),
     [
-        ("spectre", {}, "spectre does not run on threads. These engines do"),
+        ("spectre", {}, "spectre does not run on threads. These engines do: round-robin, hypers"),
         ("round-robin", {"link_latency_us": 5}, "have no links. Leave out link_latency_us"),
         ("round-robin", {"event_ns": 5}, "Leave out event_ns"),
         ("round-robin", {"predict": True}, "predict needs simulated times"),
@@ -154,3 +168,38 @@ def test_the_command_line_calls_its_figures_measured(cli):
     status, out, _ = cli("compare", *arguments)
     assert status == 0 and out.count("equal") == 2 and "measured on real threads" in out
     assert "Measured on real threads" in cli("run", *arguments, "--engine", "hypersonic")[2]
+
+
+@pytest.mark.parametrize("pace", ["fast", "trace"])
+def test_compiling_a_kernel_is_not_measured(pace):
+    fresh, was_compiled = numba.njit(lambda: 0), {}
+
+    class Compiling(Engine):
+        threads_name = "compiling"
+
+        def build(self, job, machine):
+            was_compiled.setdefault(machine.settings.pace, []).append(bool(fresh.signatures))
+            self.compiles = not fresh.signatures
+            machine.start("p", machine.workers[0], script(SleepUntil(fresh())))
+
+        def own_metrics(self):
+            return {"compiles": self.compiles}
+
+    events = cepsim.read_events(stream("AB"), time_unit="ms")
+    for _ in range(2):
+        result = cepsim.run("PATTERN A WITHIN 1", events, Compiling, machine="threads", pace=pace)
+        assert result.metrics["engine"] == {"compiles": False}
+    assert was_compiled[pace] == [False] * (pace == "fast") + [True, True]
+
+
+def test_a_profile_prices_an_engine_whose_name_has_capitals(tmp_path):
+    class Mine(Engine):
+        threads_name = "Mine"
+
+        def build(self, job, machine):
+            machine.start("p", machine.workers[0], script(Work()))
+
+    tables = "[threads.Mine.one_worker]\nturn_ns = 500\n[threads.Mine.more_workers]"
+    (profile := tmp_path / "p.toml").write_text(f'version = 1\nname = ""\n[costs]\n{tables}')
+    result = cepsim.run(QUERY, uniform(9), Mine, machine="threads-model", profile=profile)
+    assert result.metrics["duration_s"] == 500e-9

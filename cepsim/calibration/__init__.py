@@ -6,10 +6,11 @@ from pathlib import Path
 
 from cepsim.calibration.operations import operation_costs
 from cepsim.calibration.overheads import thread_overheads
+from cepsim.host import host_processors
+from cepsim.options import whole_number
 from cepsim.results.files import check_destination, replacing
 from cepsim.sim.profile import CostProfile
-from cepsim.sim.settings import Costs, host_processors
-from cepsim.task import whole_number
+from cepsim.sim.settings import Costs
 
 _LEAST_NS = 0.01
 

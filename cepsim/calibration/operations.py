@@ -36,6 +36,7 @@ from cepsim.kernels.state import (
 from cepsim.kernels.window import Stretch, advance
 from cepsim.query.compile import Shortcuts, compile_plan
 from cepsim.query.plan import Plan, Program
+from cepsim.sim.intake import intake
 from cepsim.sim.primitives import Process, Queue, Receive, Send
 from cepsim.sim.settings import KERNEL_WORK, Costs, Settings
 from cepsim.sim.threads import ThreadedMachine
@@ -103,9 +104,8 @@ def _planned(workload: Workload) -> tuple[Plan, EventTable]:
 
 def _intake(plan: Plan, events: EventTable, repeats: int) -> Timed:
     spent = _least_ns(partial(gather, plan, events, 0, len(events)), repeats)
-    layout = plan.layout
-    filters = len(layout.filters) + len(layout.common)
-    each = {"ingest": 1, "filter": filters, "lookup": len(layout.keys)}
+    filters, lookups, _ = intake(plan.layout)
+    each = {"ingest": 1, "filter": filters, "lookup": lookups}
     return Timed({kind: count * len(events) for kind, count in each.items()}, spent, spent)
 
 

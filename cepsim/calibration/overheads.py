@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from operator import attrgetter
 from typing import NamedTuple
@@ -10,12 +11,13 @@ from typing import NamedTuple
 from cepsim.calibration.fit import Timed, factor, prices
 from cepsim.calibration.workloads import Workload
 from cepsim.kernels.state import Allowance
+from cepsim.refusals import refusal
 from cepsim.sim.registry import load_engine
 from cepsim.sim.schedule import Schedule
 from cepsim.sim.settings import Costs
 from cepsim.sim.simulate import Setup, Simulation
-from cepsim.sim.threads import ThreadedMachine
-from cepsim.task import Task, refusal
+from cepsim.sim.threads import ThreadedMachine, with_kernels_loaded
+from cepsim.task import Task
 
 _ENGINES = ("round-robin", "hypersonic")
 _TABLES = {1: "one_worker", 2: "more_workers"}
@@ -65,7 +67,8 @@ def thread_overheads(
         if task in able[engine]
     ]
     for done, (task, engine, workers) in enumerate(turns):
-        runs[engine, workers, task].append(_timed(_on_threads(task, engine, workers, costs)))
+        machine = with_kernels_loaded(partial(_on_threads, task, engine, workers, costs))
+        runs[engine, workers, task].append(_timed(machine))
         progress((done + 1) / len(turns))
 
     def preparing(engine: str, task: Task) -> Timed:

@@ -25,7 +25,7 @@ def explain(
 ) -> None:
     """Show how a query is read: its windows, each step's conditions, and who can run it."""
     from cepsim.query.explain import explain as lines_of
-    from cepsim.task import refusals
+    from cepsim.refusals import refusals
 
     if events is None:
         queries = common.load_queries(query)
@@ -47,11 +47,11 @@ def engines(
     ] = None,
 ) -> None:
     """List the engines, their options, and the modelled machine's settings."""
+    from cepsim.refusals import SEQUENTIAL
     from cepsim.sim.engine import is_real
     from cepsim.sim.profile import DEFAULT_PROFILE, load_cost_profile
     from cepsim.sim.registry import REAL_ENGINES, engine_names, load_engine
     from cepsim.sim.settings import Costs, Settings
-    from cepsim.task import SEQUENTIAL
 
     names = names or [*SEQUENTIAL, *engine_names(), *REAL_ENGINES]
     classes = {name: load_engine(name) for name in names if name not in SEQUENTIAL}

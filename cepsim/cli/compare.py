@@ -47,9 +47,9 @@ def compare(
 ) -> None:
     """Run engines on a modelled machine, check each against the reference, and show its costs."""
     from cepsim.api import comparisons
+    from cepsim.refusals import able_engines
     from cepsim.report.page import PAGES, write_report
     from cepsim.report.rows import rows_of
-    from cepsim.task import able_engines
 
     counts = cores.replace(",", " ").split()
     if not counts or not all(count.isdecimal() for count in counts):

@@ -85,9 +85,9 @@ def run(
 
 
 def _check_has_picture(name: str) -> None:
+    from cepsim.refusals import SEQUENTIAL
     from cepsim.sim.engine import Engine
     from cepsim.sim.registry import load_engine
-    from cepsim.task import SEQUENTIAL
 
     if name in SEQUENTIAL:
         raise CepsimError(

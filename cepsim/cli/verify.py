@@ -117,8 +117,8 @@ def _search(**options: Any) -> tuple["Report", list["Counterexample"]]:
 
 def _verify_engines(named: list[str] | None, options: dict[str, Any], folder: Path) -> bool:
     from cepsim.query.read import read_queries
+    from cepsim.refusals import refusals
     from cepsim.sim.registry import engine_names
-    from cepsim.task import refusals
 
     refused = refusals(read_queries(options["query"])) if options["query"] and not named else {}
     verdicts = {}

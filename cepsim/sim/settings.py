@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from cepsim.errors import CepsimError, did_you_mean
+from cepsim.host import host_processors
 from cepsim.options import Options
 from cepsim.sim.profile import DEFAULT_PROFILE, load_cost_profile
 
@@ -129,17 +130,21 @@ class Settings(Options):
     def is_threaded(self) -> bool:
         return self.machine != "model"
 
+    @property
+    def is_measured(self) -> bool:
+        return self.machine == "threads"
+
+    @property
+    def shares_cores(self) -> bool:
+        """Whether a helper may have to wait for a worker's core."""
+        return self.processors() is not None or not self.helper_cores
+
     def processors(self) -> int | None:
         """How many cores there are to share, if processes cannot have one each."""
-        return self.host_cores or (None if self.machine == "model" else len(host_processors()))
+        return self.host_cores or (len(host_processors()) if self.is_threaded else None)
 
     def quantum_for(self, events: int) -> int:
         """Small against the stream and the queues, so that batching hardly shows in the figures.
         Real threads need larger ones, since each turn runs Python under the interpreter lock."""
         share, most = (16, _THREADED_QUANTUM) if self.is_threaded else (256, 4096)
         return self.quantum or max(1, min(events // share, self.queue_capacity // 16, most))
-
-
-def host_processors() -> list[int]:
-    affinity = getattr(os, "sched_getaffinity", None)
-    return sorted(affinity(0) if affinity else range(os.cpu_count() or 1))

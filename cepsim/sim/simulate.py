@@ -1,7 +1,7 @@
 """Run one engine on one modelled machine, and work out the metrics."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from cepsim.query.compile import compile_plan
 from cepsim.query.outline import Outline
 from cepsim.sim.engine import Engine, Job, is_real
 from cepsim.sim.machine import SimulatedMachine
-from cepsim.sim.profile import load_cost_profile
+from cepsim.sim.profile import Overheads, load_cost_profile
 from cepsim.sim.schedule import Schedule
 from cepsim.sim.settings import Costs, Settings
 from cepsim.sim.sink import Delivered, Sink
@@ -53,26 +53,37 @@ class Setup:
             setup._check_threads(options)
         return setup
 
+    def anew(self, **settings: Any) -> "Setup":
+        """For another run, since an engine keeps the state of its last one."""
+        with engine_code():
+            engine = type(self.engine)(self.engine.options)
+        return replace(self, engine=engine, settings=self.settings.model_copy(update=settings))
+
     def machine(self, schedule: Schedule, events: int) -> SimulatedMachine | ThreadedMachine:
         settings, quantum = self.settings, self.settings.quantum_for(events)
-        if settings.machine == "threads":
+        if settings.is_measured:
             return ThreadedMachine(self.cores, settings, self.costs, quantum)
         machine = SimulatedMachine(self.cores, settings, self.costs, schedule, quantum)
         if settings.is_threaded:
-            own = load_cost_profile(settings.profile).threads[str(self.engine.threads_name)]
+            own = self._overheads()
             machine.overheads_ns = own.one_worker if self.cores == 1 else own.more_workers
         return machine
 
     def _check_threads(self, options: dict[str, Any]) -> None:
-        name, profile = self.engine.threads_name, self.settings.profile
-        if self.settings.machine == "threads":
+        if self.settings.is_measured:
             if costs := sorted(options.keys() & type(self.costs).model_fields.keys()):
                 raise CepsimError(f"Real threads take the time they take. Leave out {costs[0]}.")
-        elif name and name not in load_cost_profile(profile).threads:
-            raise CepsimError(
-                f"The profile {profile} has no overheads of {name} on threads. "
-                "Use one from `cepsim calibrate`."
-            )
+        elif self.engine.threads_name:
+            self._overheads()
+
+    def _overheads(self) -> Overheads:
+        name, profile = str(self.engine.threads_name), self.settings.profile
+        if found := load_cost_profile(profile).threads.get(name.lower()):  # as all keys are read
+            return found
+        raise CepsimError(
+            f"The profile {profile} has no overheads of {name} on threads. "
+            "Use one from `cepsim calibrate`."
+        )
 
 
 class Simulation:
@@ -112,7 +123,7 @@ class Simulation:
         with engine_code():
             own = self.engine.own_metrics()
         return {
-            "simulated": machine.settings.machine != "threads",
+            "simulated": not machine.settings.is_measured,
             "pace": machine.settings.pace,
             "quantum": machine.quantum,
             "duration_s": machine.now_ns / 1e9,

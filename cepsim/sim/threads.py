@@ -9,9 +9,12 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
+
+from numba.core.event import install_recorder
 
 from cepsim.errors import CepsimError
+from cepsim.host import host_processors
 from cepsim.sim.base import BaseMachine, Running, has_room, no_primitive, queue_of
 from cepsim.sim.primitives import (
     Acquire,
@@ -26,7 +29,16 @@ from cepsim.sim.primitives import (
     SleepUntil,
     Work,
 )
-from cepsim.sim.settings import Costs, Settings, host_processors
+from cepsim.sim.settings import Costs, Settings
+
+T = TypeVar("T")
+
+
+def with_kernels_loaded(timed_run: Callable[[], T]) -> T:
+    """A run that had to load or compile a kernel has timed that too, so it is made again."""
+    with install_recorder("numba:compiler_lock") as loads:
+        outcome = timed_run()
+    return timed_run() if loads.buffer else outcome
 
 
 class _Stopped(Exception):

@@ -20,8 +20,8 @@ from cepsim.properties.strategies.rules import RuleWriter
 from cepsim.properties.strategies.streams import StreamWriter
 from cepsim.query.outline import Outline
 from cepsim.query.read import read_queries
+from cepsim.refusals import refusal
 from cepsim.sim.engine import Engine, is_real
-from cepsim.task import refusal
 
 _LANGUAGES = ("pattern", "pattern", "tesla")
 _ATTEMPTS = 20

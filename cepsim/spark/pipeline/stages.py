@@ -13,6 +13,7 @@ from cepsim.events.slack import Slack, slack_ticks
 from cepsim.events.sources import Source
 from cepsim.events.wanted import ROLES, Wanted
 from cepsim.kernels.matches import joined
+from cepsim.options import whole_number
 from cepsim.query.doubts import doubts
 from cepsim.query.outline import attributes, roles
 from cepsim.query.read import read_queries
@@ -22,7 +23,7 @@ from cepsim.spark.pipeline.cutting import Cut, Reach
 from cepsim.spark.pipeline.dealing import borders_of
 from cepsim.spark.pipeline.parts import Parts
 from cepsim.spark.pipeline.survey import Request, Survey
-from cepsim.task import MAX_MATCH_MB, Task, check_limits, whole_number
+from cepsim.task import MAX_MATCH_MB, Task, check_limits
 
 PIECE_EVENTS = 2_000_000
 

@@ -14,6 +14,7 @@ from cepsim.errors import CepsimError, Unsupported, describe_crash
 from cepsim.events.table import EventTable
 from cepsim.query.doubts import doubts
 from cepsim.query.read import read_queries
+from cepsim.refusals import SEQUENTIAL
 from cepsim.report.rows import Row, measures
 from cepsim.results.diff import first_difference
 from cepsim.results.result import Result
@@ -22,7 +23,7 @@ from cepsim.sim.registry import load_engine
 from cepsim.spark.code import engine_file, write_files
 from cepsim.spark.sweep.planner import installed_digest
 from cepsim.spark.sweep.point import Point
-from cepsim.task import MAX_MATCH_MB, SEQUENTIAL, Progress, Task
+from cepsim.task import MAX_MATCH_MB, Progress, Task
 
 _KEPT_TASKS = 2  # points come task by task, and overlap where one ends
 _ONE_THREAD = {"threads": 1}  # a Spark task has one core

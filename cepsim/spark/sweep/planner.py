@@ -15,9 +15,10 @@ from cepsim.events.arrival_models import MODELS
 from cepsim.events.disorder import options_of, read_model
 from cepsim.events.generate import MAX_EVENTS, scenario_named
 from cepsim.events.timebase import parse_duration, unit_ns
-from cepsim.options import check_names
+from cepsim.options import check_names, whole_number
 from cepsim.query.outline import Outline, attributes
 from cepsim.query.read import read_queries
+from cepsim.refusals import SEQUENTIAL, refusal
 from cepsim.sim.engine import Engine, is_real
 from cepsim.sim.registry import load_engine
 from cepsim.sim.simulate import Setup, option_names
@@ -34,7 +35,7 @@ from cepsim.spark.sweep.grid import Settings
 from cepsim.spark.sweep.point import Point, group_of
 from cepsim.spark.sweep.spelling import read_text
 from cepsim.spark.sweep.template import filled, is_template
-from cepsim.task import REFERENCE_OPTIONS, SEQUENTIAL, core_count, refusal, whole_number
+from cepsim.task import REFERENCE_OPTIONS, core_count
 
 _TEXTS = ("query", "events", "engine", "generator", "disorder", "late", "generator.kind")
 
