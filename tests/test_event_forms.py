@@ -6,6 +6,7 @@ import random
 import uuid
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from itertools import permutations
 
 import numpy as np
 import pandas
@@ -15,7 +16,7 @@ import pyarrow.parquet
 import pytest
 
 import cepsim
-from cepsim.events import json_text
+from cepsim.events import blocks, json_text, order
 from cepsim.events.blocks import BLOCK_ROWS
 from cepsim.events.order import stable_order
 from tests.local_parts import job, of_file, records
@@ -147,6 +148,7 @@ def test_other_columns_show_the_decimal_mark(read):
     [
         'ts, type, x\n1, "A", "a, b"\n2, A, "say, ""c"""\n',
         '"ts","type","x","Unit\nprice"\n1,A,"a, b",1\n2,A,"say, ""c""",2\n',
+        "#" * 80 + '\n# params: {a: 1}\nts,type,x\n1,A,"a, b"\n2,A,"say, ""c"""\n',
         '# ts,Type,x\r1,A,"a, b"\r2,A,"say, ""c"""\r',
         b'ts,type,x,unused\n1,A,"a, b",\xfc\n2,A,"say, ""c""",\n',
     ],
@@ -385,6 +387,16 @@ def test_long_streams_are_sorted_stably(spread):
     values = rows // 4 + np.random.default_rng(3).integers(-spread, spread, len(rows))
     values[::1000] = values[1::1000] - 1
     assert np.array_equal(stable_order(values), np.argsort(values, kind="stable"))
+
+
+def test_blocks_in_any_order_are_sorted(monkeypatch):
+    for module in (blocks, order):
+        monkeypatch.setattr(module, "BLOCK_ROWS", 4)
+    draw = np.random.default_rng(5)
+    for starts in permutations(range(5)):
+        for spread in (2, 4, 6):
+            values = np.repeat(starts, 4) * 3 + draw.integers(0, spread, 20)
+            assert np.array_equal(stable_order(values), np.argsort(values, kind="stable"))
 
 
 def test_a_long_disordered_file_with_many_strings(tmp_path):

@@ -27,7 +27,7 @@ _BOM = "\ufeff".encode()
 
 
 def is_json(head: str) -> bool:
-    return bool(re.match(r"\s*((#|//|```).*\s*)*(\{|\[\s*[{\]])", head))
+    return bool(re.match(r"\s*+((#|//|```)[^\r\n]*+\s*+)*+(\{|\[\s*[{\]])", head))
 
 
 def joint_of(head: str) -> bytes:

@@ -1,6 +1,6 @@
 """Put rows in stream order and in arrival order. None stands for "as they are"."""
 
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -15,7 +15,9 @@ def stable_order(values: Ints) -> Ints | None:
         return None
     blocks = blocks_of(len(values))
     bounds = [(values[block].min(), values[block].max()) for block in blocks]
-    if len(blocks) < 3 or any(a[1] > c[0] for a, c in zip(bounds, bounds[2:], strict=False)):
+    reached = accumulate((most for _, most in bounds), max)
+    overlaps_far = any(most > least for most, (least, _) in zip(reached, bounds[2:], strict=False))
+    if len(blocks) < 3 or overlaps_far:
         return _order_of(values)
     order = np.empty(len(values), np.int64)
 

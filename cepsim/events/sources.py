@@ -1,7 +1,9 @@
 """Turn whatever holds events into an Arrow table."""
 
+import io
 import mmap
 import os
+import shutil
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager, suppress
@@ -151,7 +153,7 @@ def read_file(file: Path | bytes, name: str, wanted: Wanted) -> Source:
         text = text_of(head, name)
         if not text.strip():
             raise CepsimError(f"{name} is empty. Even a CSV file with no events has a header.")
-        content = stream.read() if compression_of(file) else _mapped(file)
+        content = _unpacked(stream) if compression_of(file) else _mapped(file)
         if not is_json(text):
             dialect = find_dialect(text, wanted.special)
             return read_rows(content, dialect.header_bytes(head), dialect, name, wanted)
@@ -162,6 +164,12 @@ def read_file(file: Path | bytes, name: str, wanted: Wanted) -> Source:
             "array, or one to a line (in pandas, orient='records'), or name the key with --ts."
         )
     return source
+
+
+def _unpacked(stream: pa.NativeFile) -> bytes:
+    """The stream's own `read` would hold all the bytes twice."""
+    shutil.copyfileobj(stream, whole := io.BytesIO(), 1 << 20)
+    return whole.getvalue()
 
 
 def _mapped(file: Path | bytes) -> Content:
