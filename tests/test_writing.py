@@ -62,6 +62,12 @@ def test_ctrl_c_leaves_the_earlier_file(tmp_path):
     assert (os.listdir(tmp_path), path.read_text()) == (["a.csv"], "earlier")
 
 
+def test_the_longest_name_can_be_written(tmp_path):
+    with replacing(path := tmp_path / ("x" * 255)) as file:
+        file.write(b"whole")
+    assert path.read_bytes() == b"whole"
+
+
 LINE = b'{"query": "q1", "window": 0, "events": {"a": 0}}\n'
 
 

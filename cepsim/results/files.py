@@ -67,7 +67,7 @@ def check_spares(destination: Path, inputs: Iterable[str | os.PathLike[str] | No
 def replacing(destination: Path) -> Iterator[BinaryIO]:
     """A file that takes the destination's place only if the block ends well."""
     target = destination.resolve()
-    draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.part")
+    draft = target.with_name(f".cepsim-{secrets.token_hex(8)}.part")
     try:
         with draft.open("xb") as file:
             if target.is_file():
@@ -77,7 +77,8 @@ def replacing(destination: Path) -> Iterator[BinaryIO]:
     except OSError as error:
         raise CepsimError(f"Cannot write {destination}: {error.strerror or error}.") from None
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):  # it is gone, or could never be made
+            draft.unlink()
 
 
 @contextmanager
