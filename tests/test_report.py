@@ -56,6 +56,29 @@ def test_speed_up_is_against_the_same_seed_and_spans_the_seeds():
     assert drawn(section.charts[1])[1].get_ylabel() == "simulated throughput (events/s)"
 
 
+def test_what_threads_measured_is_never_called_simulated(tmp_path):
+    def labels(section):
+        figures = [Figure() for _ in section.charts]
+        for chart, figure in zip(section.charts, figures, strict=True):
+            chart.draw(figure)
+        return [f"{each.axes[0].get_xlabel()}; {each.axes[0].get_ylabel()}" for each in figures]
+
+    on_threads = {"simulated": False, "options.machine": "threads"}
+    real = [row(5, **on_threads), row(6, cores=2, **on_threads)]
+    plot = Plot(x="latency_p99_s", y="throughput_eps")
+    own_plot = plot.model_copy(update={"where": {"options.machine": "threads"}})
+    model, measured, own, mixed = sections([row(10), row(20, cores=2), *real], [own_plot, plot])
+    assert (model.title, measured.title) == ("Costs", "Costs, measured on real threads")
+    assert len(measured.charts) == len(model.charts) == 7
+    for label in labels(measured) + labels(own):
+        assert "measured" in label and "simulated" not in label
+    assert not any("measured" in label for label in labels(model))
+    assert labels(mixed)[0].count("simulated or measured") == 2
+    write_report(real, tmp_path / "r.html", "t", [plot], standard_figures=False)
+    text = Page(tmp_path / "r.html").text
+    assert "measured on real threads" in text and "simulated" not in text
+
+
 def test_workloads_get_sections_and_an_engines_options_get_lines():
     engines = [{"engine": "a", "options.k": 1}, {"engine": "a", "options.k": 2}, {"engine": "b"}]
     rows = [

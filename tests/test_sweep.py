@@ -13,7 +13,7 @@ import pytest
 
 import cepsim
 from cepsim.results.result import Answer, Result
-from cepsim.sim.settings import Costs
+from cepsim.sim.settings import Costs, host_processors
 from cepsim.spark import campaign, fanout
 from cepsim.spark.code import with_imports
 from cepsim.spark.sweep import bench, planner, store, streams
@@ -53,6 +53,23 @@ def counted(monkeypatch, owner, name):
     calls, real = [], getattr(owner, name)
     monkeypatch.setattr(owner, name, lambda *a, **k: calls.append(a) or real(*a, **k))
     return calls
+
+
+def test_points_on_real_threads_run_alone(sweep, monkeypatch):
+    queued, submit = [], fanout.LocalFanout.submit
+
+    def noting(self, function, orders, then):
+        queued.append((orders[0].point.is_on_threads, self.unanswered + len(orders)))
+        submit(self, function, orders, then)
+
+    monkeypatch.setattr(fanout.LocalFanout, "submit", noting)
+    machines = {"options.machine": ["threads", "threads-model"], "options.host_cores": "auto"}
+    swept = sweep(SMALL | machines | {"cores": [1, 2]})
+    assert [max(n for real, n in queued if real == side) for side in (True, False)] == [1, 2]
+    assert set(column(swept, "status", "simulated", "options.host_cores")) == {
+        ("equal", False, None),
+        ("equal", True, len(host_processors())),
+    }
 
 
 def test_a_row_is_what_a_run_gives(sweep):

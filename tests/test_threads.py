@@ -167,6 +167,7 @@ def test_the_command_line_calls_its_figures_measured(cli):
     arguments = "PATTERN SEQ(A a, B b) WITHIN 9", "e.csv", "--cores", 2, "--set", "machine=threads"
     status, out, _ = cli("compare", *arguments)
     assert status == 0 and out.count("equal") == 2 and "measured on real threads" in out
+    assert out.count("does not run on threads") == 1
     assert "Measured on real threads" in cli("run", *arguments, "--engine", "hypersonic")[2]
 
 

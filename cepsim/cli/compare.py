@@ -71,7 +71,7 @@ def compare(
             if engine or each.verdict != "unsupported":
                 rows.append(_row(each, baselines))
             if each.verdict == "unsupported":
-                refused[each.engine] = each.refusal or f"cannot run here: {each.reason}"
+                refused[each.engine] = each.refusal or figures.not_here(each.engine, each.reason)
             elif each.difference or each.reason:
                 notes.append(_trouble(each))
     print(f"{len(task.events):,} events; queries: {', '.join(plan.name for plan in task.plans)}\n")

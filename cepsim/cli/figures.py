@@ -58,6 +58,12 @@ def wrapped(text: str, indent: str) -> str:
     )
 
 
+def not_here(engine: str, message: str) -> str:
+    """A reason for `grouped`, from a message that may start with the engine's name."""
+    rest = message.removeprefix(f"{engine} ")
+    return f"cannot run here: {'it ' * (rest != message)}{rest}"
+
+
 def grouped(reasons: Mapping[str, str | None], indent: str = "  ") -> list[str]:
     """Engines' refusals, each reason once. A reason reads on from a name: "cannot run ..."."""
     names: dict[str, list[str]] = {}

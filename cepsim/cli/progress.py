@@ -39,9 +39,7 @@ class Reporter:
         while not self._ended.wait(wait):
             share = f"{self._share:.0%}, " if self._share else ""
             line = f"{self._title}: {share}{time.monotonic() - self._started:.0f} s"
-            print(f"\x1b[K{line}", end="\r", file=sys.stderr) if live else print(
-                line, file=sys.stderr
-            )
+            print(f"\x1b[K{line}\r" if live else f"{line}\n", end="", file=sys.stderr)
             wait = _TERMINAL_S if live else _LOG_S
         if live:
             print("\x1b[K", end="", file=sys.stderr, flush=True)

@@ -127,7 +127,7 @@ def rerun(
     ] = False,
 ) -> None:
     """Run one row of a sweep again, alone. Exits with 1 unless it equals the reference."""
-    from cepsim.report.rows import setting_names
+    from cepsim.report.rows import is_measured, setting_names
     from cepsim.report.series import described, shown
     from cepsim.results.files import SUFFIXES
     from cepsim.results.pictures import PICTURES
@@ -145,6 +145,8 @@ def rerun(
         print(f"  {name} is {shown(row.get(name))}, and was {shown(stored[name])}.")
     if not again.changed:
         print("Its status and measures are as stored.")
+    elif is_measured(row):
+        print("Its costs are measured on real threads, and vary from run to run.")
     if again.result is not None and output:
         again.result.write(output)
     if again.result is not None and plot:

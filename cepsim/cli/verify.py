@@ -129,7 +129,7 @@ def _verify_engines(named: list[str] | None, options: dict[str, Any], folder: Pa
         except Unsupported as error:
             if named:
                 raise
-            refused[name] = f"cannot run here: {error}"
+            refused[name] = figures.not_here(name, str(error))
     if any(refused.values()):
         print("Skipped:", *figures.grouped(refused), sep="\n")
     if not verdicts:

@@ -3,7 +3,7 @@
 import math
 import textwrap
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -33,6 +33,7 @@ from cepsim.report.rows import (
     is_number,
     is_setting,
     is_worker,
+    reworded,
 )
 from cepsim.report.rows import setting_names as settings_of
 from cepsim.report.series import WHO, grouped, shown
@@ -318,7 +319,8 @@ def latency_chart(lines: Lines, title: str, styles: Styles, figure: Figure) -> N
     if not is_log:
         axes.xaxis.set_major_locator(MaxNLocator(5))
     axes.xaxis.set_major_formatter(EngFormatter(unit="s"))
-    axes.set_xlabel("simulated latency of a match, from its last event's arrival")
+    label = "simulated latency of a match, from its last event's arrival"
+    axes.set_xlabel(reworded(label, chain(*lines.values())))
     keys = {
         "min to max": Line2D([], [], marker="|", color=_GREY, linewidth=1),
         "p25 to p75": Line2D([], [], color=_GREY, alpha=0.45, linewidth=8),
@@ -348,6 +350,7 @@ def utilisation_chart(lines: Lines, title: str, styles: Styles, figure: Figure) 
             axes.plot(shares, at, **style)  # type: ignore[arg-type]
     axes.set_xlim(-0.02, 1.02)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
-    axes.set_xlabel("simulated utilisation (share of the run in which a core is busy)")
+    label = "simulated utilisation (share of the run in which a core is busy)"
+    axes.set_xlabel(reworded(label, chain(*lines.values())))
     keys = [Line2D([], [], color=_GREY, **worker), Line2D([], [], **helper)]  # type: ignore[arg-type]
     add_legend(figure, dict(zip(["a worker", "any other core"], keys, strict=True)))

@@ -17,7 +17,7 @@ import jinja2
 from cepsim.errors import CepsimError
 from cepsim.report import series
 from cepsim.report.plots import Plot
-from cepsim.report.rows import SEEDS, STATUSES, TROUBLE, Row, rows_of, setting_names
+from cepsim.report.rows import SEEDS, STATUSES, TROUBLE, Row, is_measured, rows_of, setting_names
 from cepsim.results.files import check_destination, replacing
 from cepsim.results.pictures import Drawing, save_picture
 
@@ -129,6 +129,8 @@ def _verdicts(rows: Sequence[Row], sweep_folder: Path | None) -> dict[str, Any]:
         "totals": totals, "statuses": [status for status in STATUSES if totals[status]],
         "engines": engines, "troubles": troubles, "trouble_count": len(troubled),
         "has_seeds": not set(names).isdisjoint(SEEDS), "trouble_kinds": len(kinds),
+        "has_simulated": any(row.get("simulated") for row in rows),
+        "has_measured": any(map(is_measured, rows)),
     }  # fmt: skip
 
 

@@ -65,6 +65,19 @@ def is_worker(core: str) -> bool:
     return core.startswith("worker ")
 
 
+def is_measured(row: Row) -> bool:
+    """Whether its costs come from real threads."""
+    return "throughput_eps" in row and not row.get("simulated")
+
+
+def reworded(label: str, rows: Iterable[Row]) -> str:
+    """A label for simulated costs, made true of these rows."""
+    kinds = {is_measured(row) for row in rows if "throughput_eps" in row}
+    if True not in kinds:
+        return label
+    return label.replace("simulated", "simulated or measured" if False in kinds else "measured")
+
+
 def measures(result: "Result") -> Row:
     """A result's metrics. Nested ones get dotted names, as in `work.visit` and `engine.rounds`."""
     metrics = json.loads(json.dumps(result.metrics, default=_plain))

@@ -3,9 +3,9 @@
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from cepsim.errors import CepsimWarning, did_you_mean
@@ -13,7 +13,7 @@ from cepsim.report import charts, series
 from cepsim.report.charts import Lines, Panel, Scale, Styles
 from cepsim.report.panels import draw_panels
 from cepsim.report.plots import Plot
-from cepsim.report.rows import SEEDS, Row, is_number, is_setting
+from cepsim.report.rows import SEEDS, Row, is_measured, is_number, is_setting, reworded
 from cepsim.results.pictures import Drawing
 
 MOST_SCENARIOS, MOST_LINES, _MOST_OVERVIEWS, _MOST_PANELS = 6, 21, 6, 24
@@ -41,7 +41,8 @@ class Section:
         ideal_from: int | None = None,
     ) -> None:  # fmt: skip
         if drawn := _having(lines, y.column):
-            panel = Panel(title + self.suffix, drawn, x, y, ideal_from)
+            label = reworded(y.label or charts.axis_label(y.column), chain(*drawn.values()))
+            panel = Panel(title + self.suffix, drawn, x, y._replace(label=label), ideal_from)
             self.charts.append(Chart(name, title, partial(charts.line_chart, panel, styles)))
 
     def capped(self, lines: Lines) -> Lines:
@@ -55,27 +56,35 @@ def sections(
     rows: Sequence[Row], plots: Sequence[Plot], standard_figures: bool = True
 ) -> Iterator[Section]:
     """The costs of a wrong result mean nothing, so only rows that equal the reference are drawn."""
-    right, styles = [row for row in rows if row["status"] == "equal"], Styles()
-    simulated = [row for row in right if row.get("simulated")]
-    if simulated and standard_figures:
-        axis = series.main_axis(simulated)
-        parting, scenarios = series.scenarios(simulated, axis)
-        if series.is_scattered(simulated, axis, scenarios):
-            styles = Styles(joins_marks=False)
-            yield _pooled_costs(simulated, axis, styles)
-            parting = [n for n in series.varying(simulated) if n not in (axis, *series.WHO, *SEEDS)]
-            yield _overview(simulated, parting, 0, styles)
-        else:
-            for alike in scenarios[:MOST_SCENARIOS]:
-                title = series.described(alike[0], parting, with_unset=True)
-                yield _costs(alike, axis, title, styles)
-            if len(scenarios) > 1:
-                yield _overview(simulated, parting, len(scenarios) - MOST_SCENARIOS, styles)
+    right = [row for row in rows if row["status"] == "equal"]
+    if standard_figures:
+        styles = Styles()
+        yield from _standard([row for row in right if row.get("simulated")], styles)
+        for section in _standard(list(filter(is_measured, right)), styles):
+            yield replace(section, title=f"{section.title}, measured on real threads")
     figures = defaultdict(list)
     for number, plot in enumerate(plots):
         figures[plot.figure or number].append(plot)
     for together in figures.values():
         yield _asked_for(together, right)
+
+
+def _standard(rows: list[Row], styles: Styles) -> Iterator[Section]:
+    if not rows:
+        return
+    axis = series.main_axis(rows)
+    parting, scenarios = series.scenarios(rows, axis)
+    if series.is_scattered(rows, axis, scenarios):
+        styles = Styles(joins_marks=False)
+        yield _pooled_costs(rows, axis, styles)
+        parting = [name for name in series.varying(rows) if name not in (axis, *series.WHO, *SEEDS)]
+        yield _overview(rows, parting, 0, styles)
+    else:
+        for alike in scenarios[:MOST_SCENARIOS]:
+            title = series.described(alike[0], parting, with_unset=True)
+            yield _costs(alike, axis, title, styles)
+        if len(scenarios) > 1:
+            yield _overview(rows, parting, len(scenarios) - MOST_SCENARIOS, styles)
 
 
 def _having(lines: Lines, *columns: str) -> Lines:
@@ -202,11 +211,12 @@ def _title(plot: Plot) -> str:
 
 def _panels(plot: Plot, every: list[Row], section: Section) -> list[Panel]:
     rows = [row for row in every if series.matching(row, plot.where)]
-    y_label = plot.y_label or " and ".join(map(charts.axis_label, plot.y.values()))
+    x_label = plot.x_label or reworded(charts.axis_label(plot.x), rows)
+    y_label = plot.y_label or reworded(" and ".join(map(charts.axis_label, plot.y.values())), rows)
     if plot.relative_to and not plot.y_label:
         baseline = series.described(plot.relative_to, plot.relative_to)
         y_label = f"{y_label.partition(' (')[0]} (times that with {baseline})"
-    x, y = Scale(plot.x, plot.x_label, plot.log_x), Scale("value", y_label, plot.log_y)
+    x, y = Scale(plot.x, x_label, plot.log_x), Scale("value", y_label, plot.log_y)
     base = plot.relative_to.get(plot.x, 1)
     ideal_from = base if plot.ideal and is_number(base) else None
     panels = [

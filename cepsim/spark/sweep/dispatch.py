@@ -20,7 +20,17 @@ _JOB_POINTS = 2000
 _REFERENCE_TIMEOUT_S = 3600  # at least; a short limit is meant for the engines
 
 
-class Dispatcher:
+def outcomes(
+    points: list[Point], streams: Streams, fanout: Fanout, timeout_s: float
+) -> Iterator[tuple[Point, Row] | None]:
+    """Each point as it ends, and None now and then while none does."""
+    for alike in _grouped(points, lambda point: point.is_on_threads):
+        dispatcher = _Dispatcher(alike, streams, fanout, timeout_s)
+        yield from dispatcher.outcomes()
+        dispatcher.release_all()
+
+
+class _Dispatcher:
     """There is no barrier: a point waits for its own reference and a free core, and for nothing
     else. Streams are made only as the queue runs low, and are dropped after their last point."""
 
@@ -28,6 +38,8 @@ class Dispatcher:
         self, points: list[Point], streams: Streams, fanout: Fanout, timeout_s: float
     ) -> None:
         self._streams, self._fanout, self._timeout_s = streams, fanout, timeout_s
+        # Real threads are pinned to the host's first cores, where any other work would slow them.
+        self._one_at_a_time = points[0].is_on_threads
         by_source = _grouped(points, lambda point: point.source_key)
         by_stream = (s for alike in by_source for s in _grouped(alike, lambda p: p.stream_key))
         tasks = [task for alike in by_stream for task in _grouped(alike, lambda p: p.task_key)]
@@ -39,11 +51,11 @@ class Dispatcher:
         self._doubts: set[str] = set()
 
     def outcomes(self) -> Iterator[tuple[Point, Row] | None]:
-        """Each point as it ends, and None now and then while none does."""
         low_water = 1
         while self._unstarted or self._ready or self._fanout.unanswered:
             if (self._ready or self._unstarted) and self._fanout.unanswered < low_water:
-                low_water = _QUEUED_PER_SLOT * self._fanout.slots  # executors come and go
+                if not self._one_at_a_time:
+                    low_water = _QUEUED_PER_SLOT * self._fanout.slots  # executors come and go
                 yield from self._feed(low_water)
             elif answered := self._fanout.take():
                 yield from self._answered(*answered)
@@ -54,7 +66,8 @@ class Dispatcher:
         self._release(list(self._holds.elements()))
 
     def _feed(self, count: int) -> Iterator[tuple[Point, Row]]:
-        orders = [self._ready.popleft() for _ in range(min(len(self._ready), _JOB_POINTS))]
+        most = 1 if self._one_at_a_time else _JOB_POINTS
+        orders = [self._ready.popleft() for _ in range(min(len(self._ready), most))]
         timeout_s = self._timeout_s if orders else max(self._timeout_s, _REFERENCE_TIMEOUT_S)
         for _ in range(0 if orders else min(count, len(self._unstarted))):
             point = self._unstarted.popleft()
@@ -79,7 +92,7 @@ class Dispatcher:
             self._ready += (Order(point, outcome["digest"]) for point in points)
             for doubt in sorted(set(outcome["doubts"]) - self._doubts):
                 self._doubts.add(doubt)
-                warnings.warn(doubt, CepsimWarning, stacklevel=5)
+                warnings.warn(doubt, CepsimWarning, stacklevel=6)
         else:
             yield from self._give_up(order.point, outcome, "No reference result")
 

@@ -21,6 +21,8 @@ from cepsim.query.read import read_queries
 from cepsim.refusals import SEQUENTIAL, refusal
 from cepsim.sim.engine import Engine, is_real
 from cepsim.sim.registry import load_engine
+from cepsim.sim.settings import Settings as MachineSettings
+from cepsim.sim.settings import host_processors
 from cepsim.sim.simulate import Setup, option_names
 from cepsim.spark.code import (
     Files,
@@ -186,6 +188,8 @@ class Planner:
                 whole_number(value, f"options.{name}", 2**31)
         if "options.speedup" in settings and settings.setdefault("options.pace", "trace") == "fast":
             del settings["options.speedup"]
+        if settings.get("options.machine") == "threads-model":  # or each worker would use its own
+            settings.setdefault("options.host_cores", len(host_processors()))
         if engine is None or is_real(engine):
             del settings["cores"]
             settings.pop("warm_up_events", None)
@@ -201,15 +205,17 @@ class Planner:
         """An option such as `gpu_profile` may name a TOML file."""
         files: dict[str, Files] = {}
         for key, value in settings.items():
-            if key.startswith("options.") and str(value).endswith(".toml"):
+            if key.startswith("options.") and str(value).lower().endswith(".toml"):
                 with about(key):
                     files[key] = {Path(value).name: self._text(self._path(value)).encode()}
         return files
 
 
 def _defaults_to_auto(engine: type[Engine] | None, name: str) -> bool:
-    field = engine.Options.model_fields.get(name) if engine else None
-    return field.default is None if field else engine is None or name == "quantum"
+    if engine is None:
+        return True
+    field = (MachineSettings.model_fields | engine.Options.model_fields).get(name)
+    return field is not None and field.default is None
 
 
 def _check_seed(settings: Settings, key: str) -> None:

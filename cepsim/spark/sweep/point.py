@@ -56,6 +56,10 @@ class Point:
         limits = [self.settings.get(key) for key in ("slack", "late", "max_match_mb")]
         return key_of(self.stream_key, self.text, limits)
 
+    @property
+    def is_on_threads(self) -> bool:
+        return self.settings.get("options.machine") == "threads"
+
     def columns(self) -> dict[str, Any]:
         """Its part of a row. There `events` is a count, so the file is called `stream`."""
         shown = {"stream" if key == "events" else key: v for key, v in self.settings.items()}

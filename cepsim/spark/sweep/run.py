@@ -17,7 +17,7 @@ from cepsim.report.page import write_report
 from cepsim.report.rows import TROUBLE, Row
 from cepsim.spark.fanout import Fanout, LocalFanout, SparkFanout
 from cepsim.spark.session import spark_session
-from cepsim.spark.sweep.dispatch import Dispatcher
+from cepsim.spark.sweep.dispatch import outcomes
 from cepsim.spark.sweep.experiment import Experiment, Source, about, read_experiment
 from cepsim.spark.sweep.isolation import stop_child
 from cepsim.spark.sweep.planner import Planner
@@ -112,13 +112,12 @@ def sweep(
             (folder / REPORT).unlink(missing_ok=True)  # it would tell of other rows
             clock = _Clock(len(points), len(due), progress)
             with _fanout(spark) as fanout:
-                dispatcher = Dispatcher(due, Streams(planned.folder), fanout, planned.timeout_s)
-                for outcome in dispatcher.outcomes():
+                streams = Streams(planned.folder)
+                for outcome in outcomes(due, streams, fanout, planned.timeout_s):
                     if outcome:
                         recorder.add(*outcome)
                     store.save_if_due()
                     clock.tick(outcome is not None)
-                dispatcher.release_all()
         store.save()
         if report:
             write_report(
