@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 Query = Annotated[str, typer.Argument(help="A query file, or the query's text.", metavar="QUERY")]
 Events = Annotated[
     str,
-    typer.Argument(help="CSV, TSV, JSON Lines or Parquet; - is standard input.", metavar="EVENTS"),
+    typer.Argument(help="CSV, TSV, JSON or Parquet; - is standard input.", metavar="EVENTS"),
 ]
 
 
