@@ -5,8 +5,10 @@ import subprocess
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from cepsim.engines.batch_scheduling.round_robin import RoundRobin
 from cepsim.sim import registry
 from tests.support import COMMAND, EXAMPLES, FLIGHTS, ROOT, subprocess_cli
 
@@ -265,3 +267,11 @@ def test_verifying_nothing_is_no_pass(cli):
 def test_diff_refuses_what_is_no_result(cli, content):
     Path("odd.csv").write_text(content)
     assert cli("diff", "odd.csv", "odd.csv")[0] == 2
+
+
+def test_numpy_values_among_an_engines_metrics_are_written_as_numbers(cli, monkeypatch):
+    monkeypatch.setattr(RoundRobin, "own_metrics", lambda _: {"a": np.int64(3), "b": np.ones(1)})
+    Path("e.csv").write_text("ts,type\n1,A\n2,B\n")
+    arguments = "--engine", "round-robin", "--metrics", "m.json"
+    assert cli("run", "PATTERN SEQ(A a, B b) WITHIN 5", "e.csv", *arguments)[0] == 0
+    assert json.loads(Path("m.json").read_text())["engine"] == {"a": 3, "b": [1.0]}

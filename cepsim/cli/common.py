@@ -174,10 +174,11 @@ def check_outputs(
 
 
 def write_metrics(path: Path, metrics: dict[str, Any]) -> None:
+    from cepsim.report.rows import plain
     from cepsim.results.files import replacing
 
     with replacing(path.expanduser()) as file:
-        file.write(json.dumps({"version": 1} | metrics, indent=2).encode() + b"\n")
+        file.write(json.dumps({"version": 1} | metrics, indent=2, default=plain).encode() + b"\n")
 
 
 def write_ids(path: Path, ids: Iterable[int]) -> None:

@@ -80,7 +80,7 @@ def reworded(label: str, rows: Iterable[Row]) -> str:
 
 def measures(result: "Result") -> Row:
     """A result's metrics. Nested ones get dotted names, as in `work.visit` and `engine.rounds`."""
-    metrics = json.loads(json.dumps(result.metrics, default=_plain))
+    metrics = json.loads(json.dumps(result.metrics, default=plain))
     row: Row = {"matches": len(result)}
     if shares := metrics.pop("utilisation", None):
         workers = [share for core, share in shares.items() if is_worker(core)]
@@ -95,7 +95,8 @@ def measures(result: "Result") -> Row:
     return {k: v for k, v in row.items() if is_timed or not k.startswith(("latency", "order_wait"))}
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
+    """For JSON. An engine's own metrics easily hold NumPy's values."""
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
