@@ -11,6 +11,7 @@ from cepsim.events.slack import Slack
 from cepsim.events.timebase import parse_duration, unit_ns
 from cepsim.options import whole_number
 from cepsim.refusals import SEQUENTIAL, label
+from cepsim.sim.settings import Settings
 from cepsim.task import MAX_CORES, MAX_MATCH_MB, Progress, Task, queries_of, read_for
 
 if TYPE_CHECKING:
@@ -91,11 +92,17 @@ class Search:
         _check_engine(engine)
         if options.get("pace", "trace") != "trace" or "latency_bound_s" in options:
             raise CepsimError("The search sets pace and latency_bound_s itself. Leave them out.")
+        if options.get("machine") == "threads":
+            raise CepsimError(
+                "The search needs each event's simulated times, so it does not run on real "
+                "threads. Use machine=threads-model."
+            )
         self.task, self.bound_s, self.engine, self.seed = task, bound_s, engine, seed
         own = {"pace": "trace", "latency_bound_s": bound_s, "queue_capacity": _ENDLESS_QUEUE}
         self.options, self.progress = own | options, progress
         # With either of these, when events reach an instance depends on how busy the others are.
-        self.arrivals_are_fixed = not options.keys() & {"queue_capacity", "helper_cores"}
+        shares_cores = Settings.picked_from(options).shares_cores
+        self.arrivals_are_fixed = not (shares_cores or "queue_capacity" in options)
         self.trials: dict[int, Trial] = {}
         self.least_peak_s = 0.0
 

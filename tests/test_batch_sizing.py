@@ -44,6 +44,11 @@ def test_one_run_shows_that_no_number_will_do():
     assert sizing.least_peak_s == pytest.approx(2)
 
 
+def test_on_shared_cores_one_run_proves_nothing():
+    sizing = size(1.5, stream("AABB", ts=[0, 1, 2, 2]), host_cores=1, most=2)
+    assert (sizing.instances, sizing.is_impossible, len(sizing.trials)) == (None, False, 2)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -51,6 +56,7 @@ def test_one_run_shows_that_no_number_will_do():
         ({"bound": 0}, "above zero"),
         ({"bound": 1, "engine": "reference"}, "These engines do: round-robin"),
         ({"bound": 1, "most": 0}, "most must be"),
+        ({"bound": 1, "machine": "threads"}, "does not run on real threads"),
         ({"bound": 1, "pace": "fast"}, "Leave them out"),
     ],
 )
