@@ -3,6 +3,7 @@
 import sys
 import threading
 
+import matplotlib
 import numba
 import pytest
 
@@ -133,6 +134,14 @@ def test_a_trace_is_played_in_real_time():
     query = "PATTERN SEQ(A a, B b) WITHIN 30"
     result = cepsim.run(query, events, "round-robin", 2, machine="threads", pace="trace")
     assert len(result) == 2 and result.metrics["duration_s"] >= 0.06
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_picture_calls_its_times_measured(engine, tmp_path):
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        cepsim.run(QUERY, uniform(500), engine, 2, machine="threads").plot(tmp_path / "run.svg")
+    picture = (tmp_path / "run.svg").read_text()
+    assert "measured time" in picture and "simulated" not in picture
 
 
 def test_helpers_share_the_hosts_cores():

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cepsim.engines.conditions import variables_read
 from cepsim.events.kinds import Ints
 from cepsim.query import plan as p
 
@@ -68,16 +69,9 @@ def _checks(program: p.Program, steps: np.ndarray) -> tuple[np.ndarray, Ints]:
     forward: list[list[tuple[int, int]]] = [[] for _ in steps]
     for owner, step in enumerate(steps):
         for test in range(step.tests_from, step.tests_to):
-            backward[min([owner, *_steps_read(program, program.tests[test])])].append((test, owner))
+            read = variables_read(program, program.tests[test])
+            backward[min([owner, *read])].append((test, owner))
             forward[owner].append((test, owner))
     lists = backward + forward
     checks = np.array([check for each in lists for check in each], CHECK)
     return checks, np.cumsum([0, *map(len, lists)])
-
-
-def _steps_read(program: p.Program, test: np.record) -> list[int]:
-    if test.form == p.RELATIVE:
-        return [test.variable]
-    code = program.code[test.entry :]
-    code = code[: np.argmax(code["operation"] == p.RETURN)]
-    return code["variable"][code["operation"] == p.LOAD_BOUND].tolist()

@@ -20,6 +20,7 @@ from cepsim.kernels.memory import empty
 from cepsim.kernels.state import CANDIDATES, DONE, MATCH_COUNT, Rows, Workspace
 from cepsim.query.plan import POSITION, Plan
 from cepsim.sim.engine import Job
+from cepsim.sim.intake import intake
 from cepsim.sim.primitives import Machine, Process, Queue, Send, Work
 
 # Each probe, and the tally that shows it.
@@ -96,15 +97,13 @@ class Operator:
 
 
 def _stream(plan: Plan, events: EventTable, rows: Rows, starts: Indexes) -> scan.Stream:
-    layout, positions = plan.layout, np.ascontiguousarray(rows.cells[:, POSITION])
+    positions = np.ascontiguousarray(rows.cells[:, POSITION])
     row_at, group_at = empty(2, len(events))
     row_at[:] = -1
     row_at[positions] = np.arange(len(positions))
     group_at[positions] = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-    filters, lookups = len(layout.filters) + len(layout.common), min(len(layout.keys), 1)
-    return scan.Stream(
-        rows, events.ticks, row_at, group_at, filters, len(layout.residuals), lookups
-    )
+    filters, lookups, conditions = intake(plan.layout)
+    return scan.Stream(rows, events.ticks, row_at, group_at, filters, conditions, lookups)
 
 
 def operate(

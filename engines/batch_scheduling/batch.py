@@ -11,7 +11,7 @@ from cepsim.engines.batch_scheduling.forecast import Forecaster
 from cepsim.engines.batch_scheduling.framework import Framework
 from cepsim.engines.batch_scheduling.options import LONGEST_S, ModelOptions
 from cepsim.engines.batch_scheduling.scheduler import Scheduler
-from cepsim.engines.batch_scheduling.stream import Stream
+from cepsim.engines.stream import Stream
 from cepsim.events.kinds import Ints
 from cepsim.query.plan import Plan
 from cepsim.sim.engine import Job

@@ -13,11 +13,11 @@ from cepsim.engines.batch_scheduling.latency_model import (
     Prediction,
     predict,
 )
-from cepsim.engines.batch_scheduling.messages import Feedback
+from cepsim.engines.batch_scheduling.messages import CLOSE, EVENT, KIND_BITS, KIND_MASK, Feedback
 from cepsim.engines.batch_scheduling.monitor import Monitor
 from cepsim.engines.batch_scheduling.options import ModelOptions
 from cepsim.engines.batch_scheduling.scheduler import Routed, Scheduler
-from cepsim.engines.batch_scheduling.stream import CLOSE, EVENT, KIND_BITS, KIND_MASK, Stream
+from cepsim.engines.stream import Stream
 from cepsim.events.kinds import Floats, Ints
 from cepsim.query.plan import LOOKING_BACK, Plan
 from cepsim.sim.engine import Job

@@ -10,8 +10,8 @@ from cepsim.engines.batch_scheduling.options import FrameworkOptions
 from cepsim.engines.batch_scheduling.query_operator import Blueprint
 from cepsim.engines.batch_scheduling.scheduler import Scheduler
 from cepsim.engines.batch_scheduling.splitter import QuerySplitter, listener, splitter
-from cepsim.engines.batch_scheduling.stream import Stream, preparation, stream_for
 from cepsim.engines.batch_scheduling.timing import Latencies
+from cepsim.engines.stream import Stream, preparation, stream_for
 from cepsim.query.compile import Shortcuts
 from cepsim.query.outline import Outline
 from cepsim.query.plan import Plan
@@ -42,7 +42,7 @@ class Framework(Engine):
         return None
 
     def shortcuts(self) -> Shortcuts:
-        return Shortcuts(self.options.column_filters, self.options.key_groups)
+        return self.options.shortcuts()
 
     def scheduler(self, job: Job, machine: Machine, plan: Plan, stream: Stream) -> Scheduler:
         raise NotImplementedError

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cepsim.engines.batch_scheduling.sleepers import Sleepers, bucket_of, key_of, put_to_sleep
-from cepsim.engines.batch_scheduling.stream import Stream
+from cepsim.engines.stream import Stream
 from cepsim.events.kinds import INT_MAX, Ints
 from cepsim.kernels.bits import Bits, add, remove
 from cepsim.kernels.jit import inlined, int64, kernel

@@ -5,10 +5,18 @@ from typing import NamedTuple
 import numpy as np
 
 from cepsim.engines.batch_scheduling import timing
-from cepsim.engines.batch_scheduling.messages import Batch, Feedback, Report, Samples
+from cepsim.engines.batch_scheduling.messages import (
+    CLOSE,
+    KIND_BITS,
+    KIND_MASK,
+    Batch,
+    Feedback,
+    Report,
+    Samples,
+)
 from cepsim.engines.batch_scheduling.query_operator import Blueprint, Operator, Processed
 from cepsim.engines.batch_scheduling.scheduler import Scheduler
-from cepsim.engines.batch_scheduling.stream import CLOSE, KIND_BITS, KIND_MASK, MARK_BYTES
+from cepsim.engines.stream import MARK_BYTES
 from cepsim.kernels.state import WINDOW
 from cepsim.query.plan import LOOKING_BACK
 from cepsim.sim.primitives import Link, Machine, Process, Queue, Receive, Send

@@ -4,6 +4,11 @@ from typing import NamedTuple
 
 from cepsim.events.kinds import Floats, Ints
 
+# An item from the splitter is a row or a window's index, with its kind in the low bits.
+EVENT, OPEN, CLOSE = range(3)
+KIND_BITS = 2
+KIND_MASK = (1 << KIND_BITS) - 1
+
 
 class Batch(NamedTuple):
     """From the splitter to an instance."""

@@ -1,19 +1,10 @@
-"""The options that several engines share."""
+"""The options that several schedulers share."""
 
 from pydantic import Field
 
-from cepsim.sim.settings import Options
+from cepsim.engines.options import ShortcutOptions
 
 LONGEST_S = 1e9
-
-
-class ShortcutOptions(Options):
-    column_filters: bool = Field(
-        True, description="the splitter tests one-event conditions, and drops what no step can use"
-    )
-    key_groups: bool = Field(
-        True, description="the splitter treats a.key = b.key like PARTITION BY key"
-    )
 
 
 class FrameworkOptions(ShortcutOptions):

@@ -12,11 +12,12 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _POINTS = 400
-_TIME = "simulated time (s)"
 
 
 def draw(figure: "Figure", queries: list[QuerySummary], metrics: dict[str, Any]) -> None:
     (peaks, distribution), (batches, traffic) = figure.subplots(2, 2, width_ratios=(2, 1))
+    is_measured = queries[0].splitter.machine.settings.is_measured
+    time = f"{'measured' if is_measured else 'simulated'} time (s)"
     for query in queries:
         prefix = f"{query.name}: " * (len(queries) > 1)
         _draw_peaks(peaks, query, prefix)
@@ -27,10 +28,10 @@ def draw(figure: "Figure", queries: list[QuerySummary], metrics: dict[str, Any])
         label = f"bound ({metrics['violations']:,} violations)"
         peaks.axhline(bound_s, color="firebrick", linestyle="--", label=label)
         distribution.axvline(bound_s, color="firebrick", linestyle="--")
-    peaks.set(title="Peaks of operational latency", xlabel=_TIME, ylabel="seconds")
+    peaks.set(title="Peaks of operational latency", xlabel=time, ylabel="seconds")
     peaks.set_ylim(0, 1.25 * peaks.get_ylim()[1])
     peaks.legend(loc="upper left", fontsize="small", ncols=3)
-    batches.set(title="Batch sizes", xlabel=_TIME, ylabel="windows")
+    batches.set(title="Batch sizes", xlabel=time, ylabel="windows")
     batches.sharex(peaks)
     events_sent = sum(query.splitter.events_sent for query in queries)
     sent = {"round robin": metrics["round_robin_events_sent"], "this run": events_sent}

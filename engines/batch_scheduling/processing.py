@@ -20,7 +20,8 @@ from cepsim.engines.batch_scheduling.holdings import (
     store,
     wake,
 )
-from cepsim.engines.batch_scheduling.stream import EVENT, KIND_BITS, KIND_MASK, OPEN, Stream
+from cepsim.engines.batch_scheduling.messages import EVENT, KIND_BITS, KIND_MASK, OPEN
+from cepsim.engines.stream import Stream
 from cepsim.events.kinds import Floats, Ints
 from cepsim.kernels.bits import add, has
 from cepsim.kernels.jit import hot_kernel, inlined, int64

@@ -8,7 +8,8 @@ from cepsim.engines.batch_scheduling import holdings as h
 from cepsim.engines.batch_scheduling import processing, sleepers
 from cepsim.engines.batch_scheduling.costs import DECLARED_KINDS, WindowCosts
 from cepsim.engines.batch_scheduling.processing import FOUND_AT, TAKEN, Meter
-from cepsim.engines.batch_scheduling.stream import Stream, event_bytes, type_names
+from cepsim.engines.conditions import waits_for_its_lane
+from cepsim.engines.stream import Stream, event_bytes, type_names
 from cepsim.events.kinds import Floats, Ints
 from cepsim.kernels.bits import no_rows
 from cepsim.kernels.matches import Matches, collect, joined
@@ -46,7 +47,7 @@ class Blueprint:
 
 
 def _listens(step: np.record) -> int:
-    return 1 << int(step.lane) % h.LANE_BITS if sleepers.waits_for_its_lane(step) else h.EVERY_LANE
+    return 1 << int(step.lane) % h.LANE_BITS if waits_for_its_lane(step) else h.EVERY_LANE
 
 
 class Processed(NamedTuple):

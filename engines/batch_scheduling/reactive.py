@@ -7,7 +7,7 @@ from cepsim.engines.batch_scheduling.framework import Framework
 from cepsim.engines.batch_scheduling.messages import Feedback
 from cepsim.engines.batch_scheduling.options import LONGEST_S, FeedbackOptions
 from cepsim.engines.batch_scheduling.scheduler import Scheduler
-from cepsim.engines.batch_scheduling.stream import Stream
+from cepsim.engines.stream import Stream
 from cepsim.events.kinds import Ints
 from cepsim.query.plan import Plan
 from cepsim.sim.engine import Job

@@ -9,7 +9,7 @@ from pydantic import Field
 from cepsim.engines.batch_scheduling.framework import Framework
 from cepsim.engines.batch_scheduling.options import FrameworkOptions
 from cepsim.engines.batch_scheduling.scheduler import Scheduler
-from cepsim.engines.batch_scheduling.stream import Stream
+from cepsim.engines.stream import Stream
 from cepsim.events.kinds import Ints
 from cepsim.query.plan import POSITION, Plan
 from cepsim.sim.engine import Job

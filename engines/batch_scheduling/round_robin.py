@@ -6,7 +6,7 @@ from cepsim.engines.batch_scheduling.forecast import Forecaster
 from cepsim.engines.batch_scheduling.framework import Framework
 from cepsim.engines.batch_scheduling.options import ModelOptions
 from cepsim.engines.batch_scheduling.scheduler import Scheduler
-from cepsim.engines.batch_scheduling.stream import Stream
+from cepsim.engines.stream import Stream
 from cepsim.errors import CepsimError
 from cepsim.events.kinds import Ints
 from cepsim.query.plan import Plan

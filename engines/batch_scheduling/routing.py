@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cepsim.engines.batch_scheduling.stream import CLOSE, EVENT, KIND_BITS, KIND_MASK, OPEN, Stream
+from cepsim.engines.batch_scheduling.messages import CLOSE, EVENT, KIND_BITS, KIND_MASK, OPEN
+from cepsim.engines.stream import Stream
 from cepsim.events.kinds import Ints
 from cepsim.kernels.bits import Bits, add, has
 from cepsim.kernels.edges import latest_clock

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cepsim.engines.conditions import AwaitedValue, awaited_value
 from cepsim.events.kinds import Ints
 from cepsim.kernels.jit import inlined, int64, kernel
 from cepsim.kernels.state import VARIABLE_BITS, Rows
@@ -21,10 +22,12 @@ _HASH = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Sleepers(NamedTuple):
-    step: int  # where they wait; -1 if the query has no such step
+    """It starts with the fields of an `AwaitedValue`."""
+
+    step: int
     lane: int
-    column: int  # the event's side of the equality
-    depth: int  # the other side: which binding, its column, and what is added to that
+    column: int
+    depth: int
     other_column: int
     offset: int
     nodes: np.ndarray  # NODE
@@ -33,26 +36,8 @@ class Sleepers(NamedTuple):
 
 
 def no_sleepers(program: p.Program, may_index: bool) -> Sleepers:
-    """An empty index, for the last step that can have one: partial matches multiply with depth."""
-    where, length = (-1, 0, 0, 0, 0, 0), 0
-    may_index &= program.window_kind != p.LOOKING_BACK
-    for entry in program.entries.tolist() if may_index else ():
-        bound: list[int] = []
-        while (step := program.steps[entry + len(bound)]).most == 1:
-            if waits_for_its_lane(step) and step.tests_from < step.tests_to:
-                form, column, accepts, variable, other, _, offset = program.tests[
-                    step.tests_from
-                ].tolist()
-                if form == p.RELATIVE and accepts == p.ACCEPTS["="] and variable in bound:
-                    depth, length = bound.index(variable), len(bound)
-                    where = entry + length, int(step.lane), column, depth, other, offset
-            bound.append(step.variable)
-    return Sleepers(*where, *_room(0, length))
-
-
-def waits_for_its_lane(step: np.record) -> bool:
-    """Whether a partial match at a step stays as it is for every event outside the step's lane."""
-    return step.most == 1 and step.policy != p.NEXT and step.negations_to == 0
+    awaited, length = awaited_value(program) if may_index else (AwaitedValue(), 0)
+    return Sleepers(*awaited, *_room(0, length))
 
 
 def _room(nodes: int, length: int) -> tuple[np.ndarray, Ints, np.ndarray]:

@@ -6,21 +6,15 @@ from operator import itemgetter
 import numpy as np
 
 from cepsim.engines.batch_scheduling import routing, timing
-from cepsim.engines.batch_scheduling.messages import Batch, Feedback
+from cepsim.engines.batch_scheduling.messages import CLOSE, KIND_BITS, KIND_MASK, Batch, Feedback
 from cepsim.engines.batch_scheduling.scheduler import Routed, Scheduler
-from cepsim.engines.batch_scheduling.stream import (
-    CLOSE,
-    KIND_BITS,
-    KIND_MASK,
-    MARK_BYTES,
-    Stream,
-    event_bytes,
-)
+from cepsim.engines.stream import MARK_BYTES, Stream, event_bytes
 from cepsim.events.kinds import INT_MIN, Ints
 from cepsim.events.slack import assumed_slack
 from cepsim.kernels.state import CONDITIONS, VISITS, new_partial
 from cepsim.query.plan import LOOKING_BACK, Plan
 from cepsim.sim.engine import Job
+from cepsim.sim.intake import intake
 from cepsim.sim.primitives import Link, Machine, Process, Queue, Receive, Send, Work
 
 _FEEDBACKS_IN_A_SCOPE = 50
@@ -31,7 +25,7 @@ _ON_TIME = np.empty(0)
 def goes_in_bundles(job: Job, machine: Machine) -> bool:
     """Times inside a bundle can be worked out where one query has the cores to itself."""
     settings = machine.settings
-    is_alone = len(job.plans) == 1 and settings.helper_cores and not settings.processors()
+    is_alone = len(job.plans) == 1 and not settings.shares_cores
     return settings.pace == "trace" and machine.quantum > 1 and is_alone and _is_ordered(job)
 
 
@@ -135,17 +129,17 @@ class QuerySplitter:
             routed = routing.route_back(stream, self.routes, positions)
         else:
             routed = self._route_forward(positions, self.assigned - first)
-        layout, rows, (items, _, tally) = plan.layout, stream.row_at[positions], routed
+        each, rows, (items, _, tally) = intake(plan.layout), stream.row_at[positions], routed
         if self._is_watching and len(positions):
             self._watch(rows, times_ns, sent_ns, routed, self.assigned - first)
         kept, events = int(np.count_nonzero(rows >= 0)), int(tally[:, 1].sum())
         self.events_sent += events
         work = Work(
-            filter=len(positions) * (len(layout.filters) + len(layout.common)),
-            lookup=kept * (len(layout.keys) > 0),
+            filter=len(positions) * each.filters,
+            lookup=kept * each.lookups,
             window=len(items) - events,
             visit=int(counts[VISITS]),
-            condition=int(counts[CONDITIONS]) + kept * len(layout.residuals),
+            condition=int(counts[CONDITIONS]) + kept * each.conditions,
         ).besides(routing=int(self.routes.cursors[routing.MEMBERSHIPS]))
         if self.scheduler.needs_feedback:
             work.counts["schedule"], self.scheduler.steps = self.scheduler.steps, 0

@@ -7,8 +7,8 @@ import numpy as np
 
 from cepsim.engines.batch_scheduling.forecast import Forecaster
 from cepsim.engines.batch_scheduling.latency_model import Prediction
+from cepsim.engines.batch_scheduling.messages import CLOSE, EVENT, KIND_BITS, KIND_MASK, OPEN
 from cepsim.engines.batch_scheduling.splitter import QuerySplitter
-from cepsim.engines.batch_scheduling.stream import CLOSE, EVENT, KIND_BITS, KIND_MASK, OPEN
 from cepsim.engines.batch_scheduling.timing import PROCESSING, QUEUING, Latencies, Log
 from cepsim.events.kinds import Floats, Ints
 from cepsim.query.plan import POSITION

@@ -4,12 +4,12 @@ A rule lists its steps from the terminator back, so an automaton enters the last
 first, and accepts on entering step 0's.
 """
 
-from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
 
 from cepsim.engines.cdp.shape import Shape, equalities
+from cepsim.engines.conditions import variables_read
 from cepsim.events.kinds import Ints
 from cepsim.query import plan as p
 
@@ -74,15 +74,8 @@ def _tests_by_state(shape: Shape) -> list[list[tuple[int, int]]]:
         joined = equalities(program, step)
         for at in range(fields.tests_from, fields.tests_to):
             if at not in joined:
-                decided[min([step, *_steps_read(program, program.tests[at])])].append((at, step))
+                decided[min([step, *variables_read(program, program.tests[at])])].append((at, step))
     return decided
-
-
-def _steps_read(program: p.Program, test: np.record) -> list[int]:
-    if test.form == p.RELATIVE:
-        return [test.variable]
-    code = takewhile(lambda each: each.operation != p.RETURN, program.code[test.entry :])
-    return [each.variable for each in code if each.operation == p.LOAD_BOUND]
 
 
 def _is_settled(

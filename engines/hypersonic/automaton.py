@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cepsim.engines.batch_scheduling.stream import event_bytes, stream_for
 from cepsim.engines.hypersonic.windows import Windows
+from cepsim.engines.stream import event_bytes, stream_for
 from cepsim.events.kinds import Ints
 from cepsim.kernels.bits import Bits
 from cepsim.query.outline import Alternative, Outline, PatternOutline

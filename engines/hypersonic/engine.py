@@ -5,8 +5,6 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from cepsim.engines.batch_scheduling.options import ShortcutOptions
-from cepsim.engines.batch_scheduling.stream import preparation
 from cepsim.engines.hypersonic import automaton, report
 from cepsim.engines.hypersonic.agent import Agent
 from cepsim.engines.hypersonic.automaton import Chain, Query
@@ -18,6 +16,8 @@ from cepsim.engines.hypersonic.report import Placed
 from cepsim.engines.hypersonic.splitter import splitter
 from cepsim.engines.hypersonic.statistics import measure, prefix_length
 from cepsim.engines.hypersonic.worker import Duty, Worker
+from cepsim.engines.options import ShortcutOptions
+from cepsim.engines.stream import preparation
 from cepsim.events.kinds import Ints
 from cepsim.query.compile import Shortcuts
 from cepsim.query.outline import Outline
@@ -87,7 +87,7 @@ class _Agents(Engine):
         return automaton.refusal(query)
 
     def shortcuts(self) -> Shortcuts:
-        return Shortcuts(self.options.column_filters, self.options.key_groups)
+        return self.options.shortcuts()
 
     def worker_count(self, cores: int) -> int:
         return cores
@@ -143,7 +143,7 @@ class _Agents(Engine):
         return report.metrics(self._placed, self._workers, self._events, self._machine.now_ns)
 
     def draw_run(self, figure: "Figure") -> None:
-        report.draw(self.own_metrics(), figure)
+        report.draw(self.own_metrics(), figure, self._machine.settings.is_measured)
 
 
 _COMMON_PROBES = (

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from cepsim.engines.batch_scheduling.stream import MARK_BYTES
 from cepsim.engines.hypersonic.automaton import Part
 from cepsim.engines.hypersonic.items import EVENTS, earliest, pointers, stacked
+from cepsim.engines.stream import MARK_BYTES
 from cepsim.events.kinds import INT_MAX, Ints
 from cepsim.sim.primitives import Link, Queue, Send
 

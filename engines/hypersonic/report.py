@@ -85,7 +85,7 @@ def _workers_over_time(
     return counts
 
 
-def draw(own: dict[str, Any], figure: "Figure") -> None:
+def draw(own: dict[str, Any], figure: "Figure", is_measured: bool) -> None:
     panels = figure.subplot_mosaic([["workers", "workers"], ["load", "memory"]])
     agents, axes = own["agents"], panels["workers"]
     axes.stackplot(
@@ -94,7 +94,8 @@ def draw(own: dict[str, Any], figure: "Figure") -> None:
         labels=[agent["name"] for agent in agents],
         step="post",
     )
-    axes.set(xlabel="simulated time (ms)", ylabel="workers", title="Workers at each agent")
+    time = f"{'measured' if is_measured else 'simulated'} time (ms)"
+    axes.set(xlabel=time, ylabel="workers", title="Workers at each agent")
     axes.margins(0)
     if len(agents) <= _MOST_LABELS:
         axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, reverse=True)

@@ -9,6 +9,7 @@ from cepsim.engines.hypersonic.automaton import Chain, Part, Query
 from cepsim.engines.hypersonic.items import EVENTS, MATCHES
 from cepsim.engines.hypersonic.matcher import events_of, first_partials
 from cepsim.sim.engine import Job
+from cepsim.sim.intake import intake
 from cepsim.sim.primitives import Machine, Process, Request, Work
 
 
@@ -27,18 +28,18 @@ def splitter(
 def _split(
     query: Query, agents: dict[Chain, list[Agent]], start: int, mark: int
 ) -> Iterator[Request]:
-    layout, rows = query.plan.layout, query.row_at[start:mark]
+    each, rows = intake(query.plan.layout), query.row_at[start:mark]
     kept = int(np.count_nonzero(rows >= 0))
     closed, visits, conditions = query.windows.closing(start, mark)
     firsts = [first_partials(chain, start, mark) for chain in query.chains]
     yield Work(
-        filter=len(rows) * (len(layout.filters) + len(layout.common)),
-        lookup=kept * (len(layout.keys) > 0),
+        filter=len(rows) * each.filters,
+        lookup=kept * each.lookups,
         # A partial match knows its window's size. Only UNTIL makes the splitter track windows.
         window=(len(query.windows.opening(start, mark)) + closed)
         * (query.plan.windowing.until >= 0),
         visit=visits,
-        condition=conditions + kept * len(layout.residuals),
+        condition=conditions + kept * each.conditions,
         partial=sum(map(len, firsts)),
     )
     if not (kept or closed or mark == query.windows.end):

@@ -6,7 +6,7 @@ that shows it to be over. These tables are worked out ahead, and read only up to
 
 import numpy as np
 
-from cepsim.engines.batch_scheduling.stream import Stream
+from cepsim.engines.stream import Stream
 from cepsim.events.kinds import Ints
 from cepsim.events.table import EventTable
 from cepsim.kernels.bits import Bits, all_rows

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cepsim.engines.batch_scheduling.sleepers import no_sleepers
+from cepsim.engines.conditions import AwaitedValue, awaited_value
 from cepsim.engines.spectre.memory import copy_words
 from cepsim.events.kinds import Ints
 from cepsim.kernels.bits import Bits, add, first_in_both, has, highest_bit
@@ -22,7 +22,7 @@ _MOST_WORDS = 4096
 
 
 class Awaited(NamedTuple):
-    """An equality, as in `Sleepers`."""
+    """It starts with the fields of an `AwaitedValue`."""
 
     step: int
     lane: int
@@ -35,8 +35,8 @@ class Awaited(NamedTuple):
 
 def awaited_by(plan: Plan) -> Awaited:
     """Where windows depend on each other, every partial match has to be looked at."""
-    equality = no_sleepers(plan.program, may_index=not plan.consumes)[: len(Awaited._fields) - 1]
-    return Awaited._make((*equality, np.empty(_MOST_WORDS, np.uint64)))
+    awaited = AwaitedValue() if plan.consumes else awaited_value(plan.program)[0]
+    return Awaited(*awaited, np.empty(_MOST_WORDS, np.uint64))
 
 
 @inlined

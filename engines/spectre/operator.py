@@ -4,13 +4,13 @@ from heapq import heappop, heappush
 
 import numpy as np
 
-from cepsim.engines.batch_scheduling.stream import stream_for
 from cepsim.engines.spectre import memory as m
 from cepsim.engines.spectre import processing, scheduling
 from cepsim.engines.spectre.dozing import awaited_by
 from cepsim.engines.spectre.markov import Learner, first_model
 from cepsim.engines.spectre.options import SpectreOptions
 from cepsim.engines.spectre.windows import cut
+from cepsim.engines.stream import stream_for
 from cepsim.kernels.bits import all_rows, no_rows
 from cepsim.kernels.matches import Matches, collect
 from cepsim.kernels.state import DONE, MATCH_COUNT, VALUES, WINDOW, Workspace
@@ -120,7 +120,7 @@ class Operator:
         self, machine: Machine, options: SpectreOptions, is_only_query: bool
     ) -> m.Shared:
         plan, stream, counters = self.plan, self.stream, self.counters
-        is_undisturbed = is_only_query and machine.settings.helper_cores and not plan.consumes
+        is_undisturbed = is_only_query and not (machine.settings.shares_cores or plan.consumes)
         policy = m.Policy(
             speculates=plan.consumes,
             repairs=options.speculation == "repair",

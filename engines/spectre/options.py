@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from cepsim.engines.batch_scheduling.options import ShortcutOptions
+from cepsim.engines.options import ShortcutOptions
 from cepsim.sim import settings
 from cepsim.sim.settings import cost_like
 

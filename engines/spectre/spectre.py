@@ -48,7 +48,7 @@ class Spectre(Engine):
     probes = ("back pressure", "out-of-order arrival", *_COUNTED_PROBES)
 
     def shortcuts(self) -> Shortcuts:
-        return Shortcuts(self.options.column_filters, self.options.key_groups)
+        return self.options.shortcuts()
 
     def build(self, job: Job, machine: Machine) -> None:
         operators = [Operator(query, job, machine, self.options) for query in range(len(job.plans))]

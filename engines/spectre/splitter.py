@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from cepsim.engines.batch_scheduling.stream import event_bytes
 from cepsim.engines.spectre import memory as m
 from cepsim.engines.spectre.operator import Operator
 from cepsim.engines.spectre.tree import wake
+from cepsim.engines.stream import event_bytes
 from cepsim.events.kinds import INT_MIN, Ints
 from cepsim.kernels.jit import hot_kernel
+from cepsim.sim.intake import intake
 from cepsim.sim.primitives import Work
 
 
@@ -39,15 +40,15 @@ class Splitter:
         )
         self._before, self._after = self._after, (arrived, opened, closed)
         start, was_opened, was_closed = self._before
-        layout, events = self._operator.plan.layout, min(arrived, len(self._ticks)) - start
+        each, events = intake(self._operator.plan.layout), min(arrived, len(self._ticks)) - start
         kept = int(self._rows_before[arrived] - self._rows_before[start])
         _, visits, conditions = (self._totals[closed] - self._totals[was_closed]).tolist()
         return Work(
-            filter=events * (len(layout.filters) + len(layout.common)),
-            lookup=kept * (len(layout.keys) > 0),
+            filter=events * each.filters,
+            lookup=kept * each.lookups,
             window=opened - was_opened + closed - was_closed,
             visit=visits,
-            condition=conditions + kept * len(layout.residuals),
+            condition=conditions + kept * each.conditions,
         )
 
     def admit(self) -> bool:

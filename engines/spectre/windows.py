@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cepsim.engines.batch_scheduling.stream import Stream
 from cepsim.engines.spectre.memory import NONE, WINDOW
+from cepsim.engines.stream import Stream
 from cepsim.events.kinds import Ints
 from cepsim.events.table import EventTable
 from cepsim.kernels.bits import Bits, all_rows

@@ -1,4 +1,4 @@
-"""A query's view of the stream, and the messages that refer to it."""
+"""A query's view of the whole stream, for engines that cut it into windows."""
 
 from typing import NamedTuple
 
@@ -11,11 +11,7 @@ from cepsim.kernels.gather import gather
 from cepsim.kernels.state import Allowance, Rows
 from cepsim.query.plan import POSITION, Plan
 
-# An item from the splitter is a row or a window's index, with its kind in the low bits.
-EVENT, OPEN, CLOSE = range(3)
-KIND_BITS = 2
-KIND_MASK = (1 << KIND_BITS) - 1
-MARK_BYTES = 16  # a window's OPEN or CLOSE on the wire
+MARK_BYTES = 16  # on the wire: a mark of progress, or a window's opening or closing
 
 
 class Stream(NamedTuple):
@@ -50,10 +46,6 @@ def preparation(plan: Plan, rows: Rows, events: EventTable) -> dict[str, int]:
 
 def type_names(events: EventTable) -> list[str]:
     return sorted(events.types)
-
-
-def values_of(items: Ints, kind: int) -> Ints:
-    return items[items & KIND_MASK == kind] >> KIND_BITS
 
 
 def event_bytes(stream: Stream) -> int:
