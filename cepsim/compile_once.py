@@ -1,7 +1,7 @@
 """Let processes that share a kernel cache share the compiling too."""
 
 import fcntl
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -10,27 +10,17 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import Dispatcher
 
 
-def compile_once(on_compiling: Callable[[bool], None] = lambda is_compiling: None) -> None:
+def compile_once() -> None:
     """From now on, wait for a kernel that another process is compiling, and load it from the cache.
 
     Numba has no hook before its look in the cache, so this wraps its method. It is meant for
-    processes that cepsim starts. `on_compiling` is told when a wait or compile starts and ends.
+    processes that cepsim starts.
     """
-    compile_alone, depth = Dispatcher.compile, 0
+    compile_alone = Dispatcher.compile
 
     def compile_in_turn(dispatcher: Any, signature: Any) -> Any:
-        nonlocal depth
-        with global_compiler_lock:
-            depth += 1
-            try:
-                if depth == 1:
-                    on_compiling(True)
-                with _turn_at(dispatcher):
-                    return compile_alone(dispatcher, signature)
-            finally:
-                depth -= 1
-                if depth == 0:
-                    on_compiling(False)
+        with global_compiler_lock, _turn_at(dispatcher):
+            return compile_alone(dispatcher, signature)
 
     Dispatcher.compile = compile_in_turn  # type: ignore[method-assign, assignment]
 

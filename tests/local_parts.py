@@ -6,6 +6,7 @@ from itertools import pairwise
 import pyarrow as pa
 
 from cepsim.events.sources import open_source
+from cepsim.events.wanted import Wanted
 from cepsim.results.tables import records_of
 from cepsim.spark.pipeline import chunks
 from cepsim.spark.pipeline.stages import Job, Pipeline
@@ -36,7 +37,7 @@ def of_file(job, path):
 
 
 def of_rows(job, rows, borders=()):
-    source, ends = open_source(rows, ()), [0, *borders, len(rows)]
+    source, ends = open_source(rows, Wanted(())), [0, *borders, len(rows)]
     tables = [source.table[start:stop] for start, stop in pairwise(ends)]
     return Pipeline(job, LocalParts([source._replace(table=table) for table in tables]))
 

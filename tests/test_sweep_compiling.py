@@ -24,8 +24,13 @@ class Hold(event.Listener):
     def on_end(self, ended):
         pass
 
+class Asked(Hold):
+    def on_start(self, started):
+        open(f"asked/{os.getpid()}", "w").close()
+
 event.register("numba:compile", Hold())
-compile_once(lambda is_compiling: open(f"asked/{os.getpid()}", "w").close())
+event.register("numba:compiler_lock", Asked())
+compile_once()
 assert double(21) == 42
 """
 

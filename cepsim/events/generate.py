@@ -15,7 +15,7 @@ from cepsim.events.disorder import Disorder, disordered, read_model
 from cepsim.events.generators import Scenario
 from cepsim.events.read import read_events
 from cepsim.events.timebase import unit_ns
-from cepsim.options import check_names
+from cepsim.options import check_names, whole_number
 
 MAX_EVENTS = 200_000_000
 
@@ -53,13 +53,13 @@ def generate(
     scenario, model = scenario_named(kind), read_model(disorder)
     if time_unit is not None:
         unit_ns(time_unit)  # a wrong one is an error even where nothing needs it
-    count = scenario.default_events if events is None else events
-    if not (isinstance(count, Integral) and 1 <= int(count) <= MAX_EVENTS):
-        raise CepsimError(f"events must be a whole number from 1 to {MAX_EVENTS:,}, not {count!r}.")
+    count = whole_number(
+        scenario.default_events if events is None else events, "events", MAX_EVENTS
+    )
     if not (isinstance(seed, Integral) and int(seed) >= 0):
         raise CepsimError(f"seed must be a whole number from 0 up, not {seed!r}.")
     check_names(options, scenario.model_fields)
-    table = scenario.picked_from(options).stream(int(count), np.random.default_rng(seed))
+    table = scenario.picked_from(options).stream(count, np.random.default_rng(seed))
     return table if model is None else _as_it_arrives(table, model, seed, time_unit)
 
 

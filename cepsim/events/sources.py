@@ -20,7 +20,7 @@ from cepsim.events.kinds import Ints
 from cepsim.events.mixed import joined_tables
 from cepsim.events.objects import table_of_columns, table_of_rows
 from cepsim.events.places import BadLine, Content
-from cepsim.events.wanted import ROLES, Wanted, plain_name
+from cepsim.events.wanted import Wanted, plain_name
 
 HEAD_BYTES = 1 << 20
 PARQUET = b"PAR1"
@@ -48,9 +48,7 @@ class Source(NamedTuple):
         return 1 + (row if self.rows is None else int(self.rows[row]))
 
 
-def open_source(source: Any, wanted: Wanted | Sequence[str] = ROLES) -> Source:
-    """`wanted` may be just the names of the special columns, ts and type first."""
-    wanted = wanted if isinstance(wanted, Wanted) else Wanted(wanted)
+def open_source(source: Any, wanted: Wanted) -> Source:
     if isinstance(source, Source):
         return source
     if isinstance(source, str | os.PathLike):
