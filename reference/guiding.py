@@ -14,6 +14,7 @@ from cepsim.query import plan as p
 _LONG_WINDOW = 64  # rows
 _SAMPLED_WINDOWS = 256
 _SPARSE_LANE = 256  # rows to a member
+_PAIR_STEPS = 3  # with its END; so short a pattern gains nothing by `useful_stop` either
 _MOST_WORDS_A_ROW = 16  # the steps that would pass this are scanned
 
 _FOR_COMPARISON = {
@@ -61,6 +62,8 @@ def with_guides(
             parts += arrays
         if need in built:
             guides[number] = *built[need], strict
+    if not built and len(guides) <= _PAIR_STEPS:
+        return rows
     whole = g.Guides(guides, np.concatenate(parts), always)
     return cast(Rows, g.GuidedRows(*rows, whole))
 

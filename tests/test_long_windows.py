@@ -89,10 +89,8 @@ def test_guided_search_equals_the_spec(kind, query):
 @pytest.mark.parametrize("kind", range(g.MEMBERS, g.FLOATS + 1))
 def test_the_verifier_reaches_every_guide(kind):
     def has_guide(case):
-        if "slice_events" not in case.options:
-            return False
-        guides = prepared(task_for(case), case.options["slice_events"]).rows.guides.steps
-        return (guides["count"][guides["kind"] == kind] > 1).any()
+        guides = g.guides_of(prepared(task_for(case), case.options.get("slice_events", 0)).rows)
+        return guides and (guides.steps["count"][guides.steps["kind"] == kind] > 1).any()
 
     features = frozenset({"tesla", "aggregate", "return", "floats"})
     quick = settings(max_examples=5000, phases=["generate"], derandomize=True, database=None)
