@@ -126,10 +126,15 @@ def growth(bench: Bench) -> None:
         report(f"30 times the {name}", 30, (_matching(rules(n), events) for n in (30, 900)))
 
 
+def _least_s(work: Callable[[], Any]) -> float:
+    """Of five runs, since a virtual machine can take seconds to hand out memory at first."""
+    return min(timed(work)[0] for _ in range(5))
+
+
 def _command(*arguments: str | Path) -> float:
     command = [sys.executable, "-m", "cepsim", "run", *map(str, arguments)]
     quiet = subprocess.DEVNULL
-    return _best(lambda: subprocess.run(command, check=True, stdout=quiet, stderr=quiet)).wall_s
+    return _least_s(lambda: subprocess.run(command, check=True, stdout=quiet, stderr=quiet))
 
 
 @cache
@@ -155,6 +160,7 @@ def _using(use: Callable[[cepsim.Result], Any], query: str, events: EventTable) 
 
 def outputs(bench: Bench) -> None:
     queries = {"ids": shop.SEQUENCE, "values": shop.RETURNING, "lists": shop.RUN}
+    queries["a match for each event"] = shop.EVERY_PAIR
     for kind, query in bench.chosen(queries):
         for name, use in _uses(bench.folder).items():
             few, many = (_using(use, query, _events(n)) for n in (_SMALL, bench.large))
@@ -163,7 +169,7 @@ def outputs(bench: Bench) -> None:
             figure += f" ({cpu_ns:,.0f} ns of CPU each)"
             bench.targets.report(f"{name}, {kind}", figure, name != ".jsonl" or rate >= 1e6)
         small, large = _file(bench.folder, _SMALL), _file(bench.folder, bench.large)
-        api_s = _best(lambda: len(cepsim.run(query, large))).wall_s  # noqa: B023
+        api_s = _least_s(partial(cepsim.run, query, large))
         to_file = "-o", bench.folder / "matches.parquet"
         start_s = _command(query, small, *to_file)
         ratio = (_command(query, large, *to_file) - start_s) / api_s

@@ -57,6 +57,7 @@ SEQUENCE = """PATTERN SEQ(View a, Cart b, Pay c) PARTITION BY user
     WHERE b.price > a.price AND c.price > b.price WITHIN 20000"""
 RETURNING = f"""{_PAIR} WHERE b.price > a.price WITHIN 10000
     RETURN b.price * b.count - a.price AS gain, b.ts - a.ts AS wait, a.country AS country"""
+EVERY_PAIR = f"{_PAIR} WITHIN 100000"
 RUN = """PATTERN SEQ(Refund a, View+ b, Pay c) PARTITION BY user
     WHERE c.price > AVG(b.price) AND COUNT(b) >= 2 WITHIN 50000 SELECT FIRST
     RETURN SUM(b.count) AS total, MAX(b.price) AS dearest"""

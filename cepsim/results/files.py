@@ -15,10 +15,9 @@ import pyarrow.compute as pc
 
 from cepsim.errors import CepsimError
 from cepsim.results.jsonl import json_lines, json_text
-from cepsim.results.tables import iso_text
+from cepsim.results.tables import EVENTS_PREFIX, iso_text
 
 SUFFIXES = (".jsonl", ".csv", ".parquet")
-_TEXTS = pa.string(), pa.large_string()
 
 # A spreadsheet would run these as formulas. A leading apostrophe keeps them text.
 _FORMULA = r"^('*[-+=@\t\r])"
@@ -123,9 +122,14 @@ def write_table(table: pa.Table, file: BinaryIO, suffix: str, header: bool = Tru
     import pyarrow.parquet
 
     if suffix.lower() == ".parquet":
-        # Ids seldom repeat, and trying a dictionary on them would double the time.
-        texts = [field.name for field in table.schema if field.type in _TEXTS]
-        pyarrow.parquet.write_table(table, file, use_dictionary=texts)
+        # Ids seldom repeat, but lie close together. Differences take half the time and room.
+        ids = {
+            field.name: "DELTA_BINARY_PACKED"
+            for field in table.schema
+            if field.type == pa.int64() and field.name.startswith(("window", EVENTS_PREFIX))
+        }
+        others = [name for name in table.column_names if name not in ids]
+        pyarrow.parquet.write_table(table, file, use_dictionary=others, column_encoding=ids)
     else:
         options = pyarrow.csv.WriteOptions(include_header=header)
         cells = [_csv_cells(column.combine_chunks()) for column in table.columns]
@@ -136,6 +140,6 @@ def write_table(table: pa.Table, file: BinaryIO, suffix: str, header: bool = Tru
 def _csv_cells(column: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
-    if column.type in _TEXTS:
+    if column.type in (pa.string(), pa.large_string()):
         return pc.replace_substring_regex(column, _FORMULA, r"'\1")
     return json_text(column) if pa.types.is_nested(column.type) else iso_text(column)

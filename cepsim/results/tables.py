@@ -12,8 +12,9 @@ from cepsim.errors import CepsimError
 from cepsim.events.kinds import Kind
 from cepsim.events.table import EventTable
 from cepsim.kernels.matches import Matches
+from cepsim.kernels.memory import empty
 from cepsim.kernels.numbers import KNOWN, OVERFLOW
-from cepsim.kernels.state import LENGTH, VALUES, VARIABLE_BITS, VARIABLE_MASK, WINDOW
+from cepsim.kernels.state import LENGTH, VALUES, VARIABLE_BITS, WINDOW
 from cepsim.query.plan import HOPPING, Plan
 
 EVENTS_PREFIX, VALUES_PREFIX = "events.", "values."
@@ -50,12 +51,14 @@ def _windows(plan: Plan, matches: Matches, events: EventTable) -> np.ndarray:
 def _bound(plan: Plan, matches: Matches, events: EventTable) -> Iterator[pa.Array]:
     """Each variable's ids."""
     count, names = len(matches.heads), plan.outline.variables
-    ids, variables = events.ids[matches.bindings >> VARIABLE_BITS], matches.bindings & VARIABLE_MASK
-    is_regular = not plan.outline.repeated and len(ids) == count * len(names)
-    if is_regular and (variables.reshape(count, len(names)) == np.arange(len(names))).all():
-        yield from (pa.array(ids[number :: len(names)]) for number in range(len(names)))
+    variables = matches.bindings.astype(np.uint16)  # the low VARIABLE_BITS
+    has_all = not plan.outline.repeated and len(variables) == count * len(names)
+    if has_all and np.array_equal(variables, np.tile(np.arange(len(names), dtype="u2"), count)):
+        for column in matches.bindings.reshape(count, len(names)).T:
+            yield pa.array(events.ids).take(np.right_shift(column, VARIABLE_BITS, out=empty(count)))
         return
-    by_variable = np.argsort(variables.astype(np.uint16), kind="stable")
+    ids = events.ids[matches.bindings >> VARIABLE_BITS]
+    by_variable = np.argsort(variables, kind="stable")
     owners = np.repeat(np.arange(count), matches.heads[:, LENGTH])
     ends = np.cumsum(np.bincount(variables, minlength=len(names)))
     for name, chosen in zip(names, np.split(by_variable, ends[:-1]), strict=True):
