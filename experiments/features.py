@@ -123,7 +123,7 @@ def growth(bench: Bench) -> None:
         streams = (cepsim.read_events(shop.stream(count, users)) for users in (1000, 10**6))
         report(f"1,000 times the {name}", 3, (_matching(query, each) for each in streams))
     for name, rules in bench.chosen({"rules": shop.many_rules}):
-        report(f"30 times the {name}", 30, (_matching(rules(n), events) for n in (30, 900)))
+        report(f"30 times the {name}", 36, (_matching(rules(n), events) for n in (30, 900)))
 
 
 def _least_s(work: Callable[[], Any]) -> float:

@@ -5,7 +5,6 @@ also reads the events that those reach. Slices run on threads, unless consumptio
 windows are too long to slice; then bands of keys do.
 """
 
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -61,11 +60,6 @@ class Share(NamedTuple):
     matches: Matches
     consumed: Ints  # the positions that later windows need to know of
     opens: Ints  # for each match, the position at which its window opens
-
-
-def available_threads() -> int:
-    affinity = getattr(os, "sched_getaffinity", None)
-    return len(affinity(0)) if affinity else os.cpu_count() or 1
 
 
 class Reference:
