@@ -5,6 +5,7 @@ import pytest
 
 from cepsim.cache_folder import cache_folder
 from cepsim.errors import CepsimError
+from cepsim.kernels.jit import _fingerprint
 
 
 @pytest.fixture
@@ -30,3 +31,12 @@ def test_a_temporary_folder_that_others_could_fill_is_not_used(unwritable, tmp_p
         spare.chmod(0o777)
     with pytest.raises(CepsimError, match="not yours alone"):
         cache_folder(unwritable)
+
+
+def test_an_edit_to_what_engines_share_gives_their_kernels_a_new_folder(tmp_path):
+    (engine := tmp_path / "engines" / "mine").mkdir(parents=True)
+    names = set()
+    for fields in ("a, b", "b, a"):
+        (engine.parent / "stream.py").write_text(f"Stream = namedtuple('Stream', '{fields}')")
+        names.add(_fingerprint.__wrapped__(engine))
+    assert len(names) == 2

@@ -32,5 +32,10 @@ def store_floats(values: Floats) -> Ints:
     return np.where(bits < 0, -(bits & INT_MAX), bits)
 
 
+def stored(value: bool | int | float) -> int:
+    """The cell of one number."""
+    return int(store_floats(np.array([value]))[0]) if isinstance(value, float) else int(value)
+
+
 def load_floats(cells: Ints) -> Floats:
     return np.where(cells < 0, -cells | INT_MIN, cells).view(np.float64)

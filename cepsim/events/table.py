@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from cepsim.events.kinds import Floats, Ints, Kind, load_floats, store_floats
+from cepsim.events.kinds import Floats, Ints, Kind, load_floats, stored
 from cepsim.events.timebase import TimeBase
 
 # A fractional time also has a column of its ticks, under a name that no query can spell.
@@ -107,7 +107,7 @@ class EventTable:
     def encode(self, value: Any, kind: Kind) -> int:
         """The cell that stands for a value. A string or a list must be one of the table's."""
         if kind is Kind.FLOAT:
-            return int(store_floats(np.array([value], np.float64))[0])
+            return stored(float(value))
         if kind is Kind.STRING:
             rank, is_present = self.string_rank(value)
             if not is_present:

@@ -124,5 +124,7 @@ event.register("numba:compile", _CompileNotice())
 @cache
 def _fingerprint(folder: Path) -> str:
     shared = [*sorted(_PACKAGE.glob("kernels/*.py")), _PACKAGE / "query" / "plan.py"]
+    if folder.parent.name == "engines":  # their kernels take tuples that are defined beside them
+        shared += sorted(folder.parent.glob("*.py"))
     sources = b"".join(path.read_bytes() for path in shared + sorted(folder.glob("*.py")))
     return hashlib.sha256(sources + numba.__version__.encode()).hexdigest()[:16]

@@ -3,9 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-import numpy as np
-
-from cepsim.events.kinds import INT_MAX, INT_MIN, Kind, store_floats
+from cepsim.events.kinds import INT_MAX, INT_MIN, Kind, stored
 from cepsim.query import plan as p
 from cepsim.query import syntax as s
 from cepsim.query.outline import mentions
@@ -22,10 +20,6 @@ class Scope(NamedTuple):
 def mirrored(accepts: int) -> int:
     """The same comparison with its sides swapped."""
     return (accepts & 2) | (accepts & 1) << 2 | accepts >> 2
-
-
-def stored(value: bool | int | float) -> int:
-    return int(store_floats(np.array([value]))[0]) if isinstance(value, float) else int(value)
 
 
 class Coder:

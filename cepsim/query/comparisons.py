@@ -3,10 +3,10 @@
 import math
 from typing import NamedTuple
 
-from cepsim.events.kinds import INT_MAX, INT_MIN, Kind
+from cepsim.events.kinds import INT_MAX, INT_MIN, Kind, stored
 from cepsim.query import plan as p
 from cepsim.query import syntax as s
-from cepsim.query.code import Coder, mirrored, stored, text_of
+from cepsim.query.code import Coder, mirrored, text_of
 from cepsim.query.linear import Linear, difference, sides
 from cepsim.query.outline import mentions
 from cepsim.query.typecheck import Types

@@ -14,13 +14,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cepsim.errors import CepsimError
+from cepsim.events.shapes import is_text
 from cepsim.results.jsonl import json_lines, json_text
 from cepsim.results.tables import EVENTS_PREFIX, iso_text
 
 SUFFIXES = (".jsonl", ".csv", ".parquet")
 
 # A spreadsheet would run these as formulas. A leading apostrophe keeps them text.
-_FORMULA = r"^('*[-+=@\t\r])"
+FORMULA = r"('*[-+=@\t\r])"
 # Its open quote makes it neither JSON nor a row of CSV.
 _CUT_SHORT = b'\n"cepsim was stopped before it had written everything\n'
 
@@ -140,6 +141,6 @@ def write_table(table: pa.Table, file: BinaryIO, suffix: str, header: bool = Tru
 def _csv_cells(column: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
-    if column.type in (pa.string(), pa.large_string()):
-        return pc.replace_substring_regex(column, _FORMULA, r"'\1")
+    if is_text(column):
+        return pc.replace_substring_regex(column, f"^{FORMULA}", r"'\1")
     return json_text(column) if pa.types.is_nested(column.type) else iso_text(column)

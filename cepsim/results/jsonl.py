@@ -3,10 +3,10 @@
 import json
 from collections.abc import Iterator
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cepsim.events.shapes import bytes_of, is_text
 from cepsim.results.tables import EVENTS_PREFIX, VALUES_PREFIX, iso_text
 
 _BATCH_ROWS = 1 << 16
@@ -21,15 +21,8 @@ def _joined(*pieces: str | pa.Array, separator: str = "", skip_nulls: bool = Fal
     )
 
 
-def _bytes_of(text: pa.Array) -> np.ndarray:
-    """All the cells of a large string array, end to end."""
-    _, offsets, data = text.buffers()
-    start, stop = np.frombuffer(offsets, np.int64)[[text.offset, text.offset + len(text)]]
-    return np.frombuffer(data or b"", np.uint8)[start:stop]
-
-
 def _needs_escapes(text: pa.Array) -> bool:
-    data = _bytes_of(text).tobytes() if len(text) else b""
+    data = bytes_of(text)[0].tobytes()
     return len(data.translate(None, _ESCAPED)) < len(data)
 
 
@@ -48,7 +41,7 @@ def json_text(column: pa.Array) -> pa.Array:
         if pc.any(pc.is_inf(column)).as_py():
             text = pc.replace_substring(text, "inf", "1e999")
         return pc.if_else(pc.ascii_is_decimal(pc.ascii_ltrim(text, "-")), _joined(text, ".0"), text)
-    if column.type in (pa.string(), _TEXT):
+    if is_text(column):
         if not _needs_escapes(text):
             return _joined('"', text, '"')
         coded = text.dictionary_encode()
@@ -79,4 +72,4 @@ def json_lines(tables: dict[str, pa.Table]) -> Iterator[memoryview]:
             pieces += _members(batch, EVENTS_PREFIX, keep_nulls=False)
             if values := _members(batch, VALUES_PREFIX, keep_nulls=True):
                 pieces += ['}, "values": {', *values]
-            yield _bytes_of(_joined(*pieces, "}}\n")).data
+            yield bytes_of(_joined(*pieces, "}}\n"))[0].data

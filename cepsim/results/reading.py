@@ -22,6 +22,7 @@ from cepsim.events.sources import (
     reading,
     text_of,
 )
+from cepsim.results.files import FORMULA
 from cepsim.results.tables import EVENTS_PREFIX, VALUES_PREFIX, iso_text
 from cepsim.results.values import Cell, CommaCell
 
@@ -153,7 +154,7 @@ def _lower(found: re.Match[str]) -> str:
 
 def _unescaped(row: Record, kind: type[Cell]) -> Record:
     return {
-        name: kind(re.sub(r"^'('*[-+=@\t\r])", r"\1", text))
+        name: kind(re.sub(f"^'{FORMULA}", r"\1", text))
         for name, text in row.items()
         if text is not None
     }
