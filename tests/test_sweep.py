@@ -1,5 +1,6 @@
 """Running a sweep, keeping its rows, and running them again."""
 
+import errno
 import json
 import shutil
 from collections import Counter
@@ -233,6 +234,15 @@ def test_rows_survive_a_driver_that_never_wrote_the_table(sweep, monkeypatch):
     swept = sweep(experiment)
     assert (swept.ran, swept.counts) == (0, {"equal": 6})
     assert Path("out", store.JOURNAL).read_text() == ""
+
+
+def test_a_full_disk_names_the_folder(sweep, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(store.os, "fsync", full)
+    with pytest.raises(cepsim.CepsimError, match="folder out: No space left"):
+        sweep(SMALL)
 
 
 def test_a_folder_that_is_not_ours_is_left_alone(sweep):

@@ -54,6 +54,7 @@ def test_a_variant_gives_the_same_points(points, clean, typed):
         (r'events = "C:\Users\e.csv"', "line 3.*single quotes"),
         ("cores = 1, 2", "line 3.*brackets"),
         ("options.speedup = 0,5", "line 3.*no comma"),
+        ("```", "line 3.*backticks"),
         ("cores: 2", "line 3.*key = value"),
         ("cores = 1\nCores = 2", "'cores' is given twice"),
     ],

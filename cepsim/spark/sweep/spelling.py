@@ -18,6 +18,7 @@ _HOLDER = re.compile(r"^(points|sample|exclude|size\.[^.]+|plot\.(where|relative
 _OWN_NAMES = ("parameters", "size", "plot.y")
 _WORDS = ("generator", "generator.kind", "disorder.model", "late", "slack")
 _SLIPS = {
+    r"^```": "Leave out the lines of backticks.",
     r"[\u2018\u2019\u201c\u201d\u201e]": "Use straight quotes.",
     r"[\u00a0\u200b\u202f]": "That line has a no-break or invisible space.",
     r"[\u2013\u2212]": "Use a plain minus sign.",

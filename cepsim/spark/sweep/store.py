@@ -32,13 +32,19 @@ def stored_rows(folder: Path) -> dict[str, Row]:
 
 
 @contextmanager
-def open_store(folder: Path, points: Sequence[str]) -> Iterator["Store"]:
+def _writing_to(folder: Path) -> Iterator[None]:
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        journal = (folder / JOURNAL).open("a", encoding="utf-8")
+        yield
     except OSError as error:
         raise CepsimError(f"Cannot write to the folder {folder}: {error.strerror}.") from None
-    with journal:
+
+
+@contextmanager
+def open_store(folder: Path, points: Sequence[str]) -> Iterator["Store"]:
+    with _writing_to(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        journal = (folder / JOURNAL).open("a", encoding="utf-8")
+    try:
         try:
             fcntl.flock(journal, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -48,6 +54,9 @@ def open_store(folder: Path, points: Sequence[str]) -> Iterator["Store"]:
             yield store
         finally:
             store.save()
+    finally:
+        with _writing_to(folder):
+            journal.close()
 
 
 class Store:
@@ -70,8 +79,9 @@ class Store:
             (folder / SUPERSEDED).unlink(missing_ok=True)
 
     def _note(self, row: Row) -> None:
-        self._journal.write(f"\n{json.dumps(row)}")  # a torn line before it must not spoil this one
-        self._journal.flush()
+        with _writing_to(self._folder):
+            self._journal.write(f"\n{json.dumps(row)}")  # a torn line before it must not spoil it
+            self._journal.flush()
 
     def add(self, row: Row) -> None:
         self._note(row)
@@ -94,8 +104,8 @@ class Store:
             # With a row for every point, a table that was cut short cannot pass for a whole one.
             rows = [self.rows.get(x) or {"point": x, "status": WAITING} for x in self._points]
             self.table = write_rows(rows, self._folder / RESULTS)
-            with (self._folder / RESULTS).open("rb") as file:
+            with _writing_to(self._folder), (self._folder / RESULTS).open("rb") as file:
                 os.fsync(file.fileno())
-            self._journal.truncate(0)
+                self._journal.truncate(0)
             pause_s = max(_LEAST_PAUSE_S, _PAUSE_TO_WRITE * (time.thread_time() - started))
             self._due_at, self._is_saved = time.monotonic() + pause_s, True
