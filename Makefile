@@ -43,13 +43,14 @@ bench: $(SETUP)
 	$(BIN)/python -m experiments.pipeline speed
 	$(BIN)/python -m experiments.sweep_overhead
 	$(BIN)/python -m experiments.limits
-
-papers: $(SETUP)
 	$(BIN)/python -m experiments.batch_scheduling
-	$(BIN)/python -m experiments.spectre
 	$(BIN)/python -m experiments.hypersonic
 	$(BIN)/python -m experiments.cdp
 	$(BIN)/python -m experiments.disorder
+	$(BIN)/python -m experiments.spectre
+
+papers: $(SETUP)
+	$(BIN)/python -m experiments.papers --size $(SIZE)
 
 campaign: $(SETUP)
 	$(BIN)/python -m experiments.verifier

@@ -1,12 +1,11 @@
 """Out-of-order streams: the figures of docs/disorder.md, beside their targets.
 
-python -m experiments.disorder [flights] [state] [optimisations] [speed] [--year FILE] [--flink]
+python -m experiments.disorder [flights] [state] [speed] [--year FILE] [--flink]
 
 `--year` names a Parquet file of all of nycflights13, with the columns of the shipped month. Without
 it the month is used, and the figures that hold only for the year are printed but not judged.
 """
 
-import argparse
 from functools import partial
 from importlib.resources import files
 from typing import Any
@@ -14,6 +13,7 @@ from typing import Any
 import pyarrow as pa
 
 import cepsim
+from experiments.parts import parser_for
 from experiments.peers import flink
 from experiments.targets import Targets, timed
 from experiments.workloads import WORKLOADS
@@ -69,33 +69,6 @@ def state(targets: Targets) -> None:
         targets.report(f"{name}, peak state (simulated)", figure, peaks[1] <= 1.1 * peaks[0])
 
 
-def optimisations(targets: Targets) -> None:
-    """The slides' six-step sequence, with a K well above W."""
-    query = "PATTERN SEQ(A a, B b, C c, D d, E e, F f) WITHIN 20"
-    measures = {
-        "ais_clock": ("stack_search", "stack_shift", "rip_repair"),
-        "stack_partition": ("visit", "partial"),
-        "lazy_purge": ("purge_test", "reorder"),
-    }
-    for share in (0.1, 0.3, 0.9):
-        model = f"uniform:share={share},max=60"
-        events = cepsim.read_events(
-            cepsim.generate("uniform", 100_000, 1, disorder=model, types="ABCDEF")
-        )
-        run = partial(cepsim.run, query, events, "ais", slack=60)
-        on = run().metrics
-        for option, kinds in measures.items():
-            switched_off: dict[str, Any] = {option: False}
-            off = run(**switched_off).metrics
-            work = [sum(metrics["work"][kind] for kind in kinds) for metrics in (off, on)]
-            figure = (
-                f"{' + '.join(kinds)} from {work[0]:,} to {work[1]:,}; "
-                f"throughput {on['throughput_eps'] / off['throughput_eps']:.2f}x; "
-                f"peak state {on['peak_state_bytes'] / off['peak_state_bytes']:.2f}x"
-            )
-            targets.report(f"{share:.0%} delayed, {option} (simulated)", figure, work[1] < work[0])
-
-
 def _best_seconds(*sources: tuple[Any, int | None], engine: str = "reference") -> list[float]:
     """The runs take turns, so that a busy moment slows them alike."""
     rounds = [
@@ -131,19 +104,15 @@ def speed(targets: Targets, with_flink: bool) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["flights", "state", "optimisations", "speed"])
+    parser = parser_for(__doc__, ["flights", "state", "speed"])
     parser.add_argument("--year")
     parser.add_argument("--flink", action="store_true")
     given, targets = parser.parse_args(), Targets()
     parts = {
         "flights": partial(flights, targets, given.year),
         "state": partial(state, targets),
-        "optimisations": partial(optimisations, targets),
         "speed": partial(speed, targets, given.flink),
     }
-    if unknown := set(given.parts) - parts.keys():
-        parser.error(f"there is no part '{min(unknown)}'; the parts are {', '.join(parts)}")
     for name in given.parts:
         parts[name]()
     targets.finish()

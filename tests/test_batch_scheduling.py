@@ -9,7 +9,7 @@ import pytest
 import cepsim
 from cepsim.engines.batch_scheduling import sleepers
 from cepsim.sim.settings import Costs
-from experiments.batch_scheduling import FACES, TRAFFIC, play, steady_faces
+from experiments.batch_scheduling import FACES, TRAFFIC, play
 from tests.support import EXAMPLES, check_conformance, stream
 
 ENGINES = ["reactive", "batch", "rip", "llsf"]
@@ -243,7 +243,7 @@ def test_figure_10_ends_a_batch_where_the_prediction_passes_the_bound(next_insta
 
 
 def test_predictions_steer_nothing_and_meet_a_steady_load():
-    events = cepsim.read_events(steady_faces(300), time_unit="ms")
+    events = cepsim.read_events(cepsim.generate("steady-faces", 900))
     options = {"batch_size": 4, "risk": 1, "iat_bias": 0, "latency_bias": 0}
     plain, watched = (
         play(FACES, "round-robin", events, predict=predict, **options).own

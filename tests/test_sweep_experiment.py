@@ -57,7 +57,7 @@ def test_an_option_goes_to_the_engines_that_have_it():
         ("rip", 1, None, None), ("rip", 1, None, 50),
     }  # fmt: skip
     [(listed,)] = points("options.speedup = 5", "all_options")
-    assert json.loads(listed).items() >= {"pace": "trace", "speedup": 5, "visit_ns": 5}.items()
+    assert json.loads(listed).items() >= {"pace": "trace", "speedup": 5, "corr_ns": 0}.items()
 
 
 def test_a_sample_is_seeded_distinct_and_crossed_with_the_grid():

@@ -161,7 +161,7 @@ def _numbers_on(axis: Axis, values: Sequence[float], is_log: bool | None) -> boo
     elif all(float(value).is_integer() for value in values):
         axis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     with_prefix = EngFormatter(sep=" ")
-    is_plain = all(0.01 <= abs(value) < 10_000 for value in values if value)
+    is_plain = all(0.001 <= abs(value) < 10_000 for value in values if value)
     axis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:g}") if is_plain else with_prefix)
     axis.set_minor_formatter(NullFormatter())
     return is_log

@@ -33,8 +33,8 @@ def draw_panels(panels: Sequence[Panel], figure: Figure) -> None:
         seen |= names[number]
         for place, panel in enumerate(row):
             axes = parts[part].add_subplot(grids[part][number - part, place])
-            dress(axes, textwrap.fill(panel.title, 42), 9.5)
-            keys[part] |= draw_panel(axes, panel, styles, 32)
+            dress(axes, textwrap.fill(panel.title, 38), 9.5)
+            keys[part] |= draw_panel(axes, panel, styles, 34)
             axes.tick_params(labelsize=8)
             axes.xaxis.label.set_fontsize(9)
             axes.yaxis.label.set_fontsize(9)
