@@ -1,6 +1,6 @@
 """The verifier's rate, long campaigns, and the planted faults. Figures are measured.
 
-python -m experiments.verifier [rate] [campaign] [faults] [--engine NAME ...] [--seeds N]
+python -m experiments.verifier [rate] [campaign] [faults] [--engine E ...] [--cases N] [--seeds N]
 """
 
 import argparse
@@ -24,14 +24,14 @@ def rate(targets: Targets) -> None:
     targets.report("cases with a match", f"{share:.0%}", share >= 0.6)
 
 
-def campaign(targets: Targets, engines: list[str]) -> None:
+def campaign(targets: Targets, engines: list[str], cases: int) -> None:
     for engine in engines:
-        report = cepsim.verify(engine, examples=20_000, seed=2)
+        report = cepsim.verify(engine, examples=cases, seed=2)
         figure = (
             f"{report.cases:,} cases, {report.with_matches / max(report.cases, 1):.0%} with "
             f"matches, {report.disordered:,} disordered; unreached: {report.unreached or 'none'}"
         )
-        is_met = not (report.counterexample or report.unreached) and report.disordered >= 5000
+        is_met = not (report.counterexample or report.unreached) and 4 * report.disordered >= cases
         targets.report(engine, figure, is_met)
         if report.counterexample:
             print(report.counterexample.finding, report.counterexample.case, sep="\n")
@@ -59,11 +59,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["rate", "campaign", "faults"])
     parser.add_argument("--engine", nargs="+", default=["reference", *engine_names()])
+    parser.add_argument("--cases", type=int, default=20_000, help="for each engine")
     parser.add_argument("--seeds", type=int, default=10)
     given, targets = parser.parse_args(), Targets()
     parts = {
         "rate": partial(rate, targets),
-        "campaign": partial(campaign, targets, given.engine),
+        "campaign": partial(campaign, targets, given.engine, given.cases),
         "faults": partial(faults, targets, given.engine, given.seeds),
     }
     for name in given.parts:

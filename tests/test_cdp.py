@@ -61,9 +61,9 @@ def test_conformance(engine, options):
     assert check_conformance(engine, runs_on(Aip if engine == "aip" else Cdp), **options) > 200
 
 
-@pytest.mark.parametrize("engine", ["aip", "cdp", "cdp-gpu"])
-def test_seeded_campaign(engine):
-    assert cepsim.assert_verified(engine, examples=500, seed=1).unreached == []
+@pytest.mark.parametrize(("engine", "examples"), [("aip", 500), ("cdp", 500), ("cdp-gpu", 1000)])
+def test_seeded_campaign(engine, examples):
+    assert cepsim.assert_verified(engine, examples=examples, seed=1).unreached == []
 
 
 @pytest.mark.parametrize("engine", ["aip", "cdp", "cdp-gpu"])
@@ -226,7 +226,7 @@ def test_a_profile_of_ones_own(tmp_path):
     [
         ("lanes =", "lames =", "no option 'lames'. Did you mean 'lanes'"),
         ("lanes =", "#", "lacks lanes"),
-        ("version = 1", "version = 2", "version=2"),
+        ("version = 1", "version = 2", "version 2, and this cepsim reads 1"),
         ("= 1.35", "= 1,35", "line 9"),
         ("= 7 ", "= 0 ", "multiprocessors=0"),
     ],
