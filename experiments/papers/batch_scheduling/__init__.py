@@ -97,5 +97,5 @@ def _bounds(figure: str, table: Table, savings: dict[float, float]) -> Iterator[
     light = table.where(label="default costs")
     peak_us, share = 1e6 * light.mean(_PEAK), light.mean(_SAVED)
     ours = f"peak {number(peak_us)} us; saves {share:.0%}"
-    verdict = judged(light.mean("engine.violations") == 0, share >= min(savings.values()))
+    verdict = target(light.mean("engine.violations") == 0 and share >= min(savings.values()))
     yield Finding(f"{figure}: the tightest bound at the default costs", ours, verdict)
